@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo test lint bench gpu-check sandbox
+
+demo: .venv/has-base
+	$(BIN)/jawnode demo
+
+test: .venv/has-test
+	$(BIN)/pytest
+
+lint: .venv/has-ci
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/has-test
+	$(BIN)/python -m benchmarks.mandible
+
+gpu-check: .venv/has-test .venv/has-gpu
+	JAWNODE_REQUIRE_GPU=1 $(BIN)/pytest tests/test_runtime_agreement.py
+	$(BIN)/python -m benchmarks.runtimes
+
+sandbox: .venv/has-base
+	deploy/orthanc/sandbox.sh sandbox-data
+
+.venv/bin/python:
+	$(PYTHON) -m venv .venv
+
+.venv/has-%: pyproject.toml | .venv/bin/python
+	$(BIN)/python -m pip install --disable-pip-version-check --editable ".$(if $(filter base,$*),,[$*])"
+	touch $@
