@@ -1,0 +1,1 @@
+"""DICOM in and out. Knows no anatomy, model or database."""

@@ -1,0 +1,68 @@
+"""Reading a file's header, and the facts about a series that follow from its headers."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import pydicom
+from pydicom import Dataset, uid
+from pydicom.multival import MultiValue
+
+from dicom_io.errors import InputError
+from dicom_io.findings import SeriesFacts
+
+MANUFACTURER = "jawnode"
+_CT_CLASSES = {uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage}
+_IDENTIFIERS = ("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID", "SeriesInstanceUID")
+
+# Real devices break the standard's value rules daily, and pydicom's complaints quote patient data.
+pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
+pydicom.config.settings.writing_validation_mode = pydicom.config.IGNORE
+pydicom.config.logger.disabled = True
+warnings.filterwarnings("ignore", module=r"pydicom\.|highdicom\.")
+
+
+def read_header(source: Path | BinaryIO) -> Dataset:
+    """Pixel data stays on disk until it is used."""
+    try:
+        header = pydicom.dcmread(source, defer_size=2048, force=True)
+        missing = [keyword for keyword in _IDENTIFIERS if not text(header, keyword)]
+    except Exception as error:  # a parser that meets arbitrary bytes fails in arbitrary ways
+        raise InputError(f"the file cannot be read as DICOM ({type(error).__name__})") from error
+    if missing:
+        raise InputError(f"the file is damaged or not DICOM: it has no {missing[0]}")
+    if "TransferSyntaxUID" not in header.file_meta:  # old archives store the bare dataset
+        implicit = header.original_encoding[0]
+        header.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+    return header
+
+
+def text(header: Dataset, keyword: str) -> str:
+    value = header.get(keyword)
+    if isinstance(value, MultiValue):
+        return "\\".join(map(str, value))
+    return "" if value is None else str(value)
+
+
+def image_type(header: Dataset) -> frozenset[str]:
+    return frozenset(part.strip() for part in text(header, "ImageType").upper().split("\\"))
+
+
+def patient_identity(header: Dataset) -> tuple[str, ...]:
+    keywords = ("PatientID", "IssuerOfPatientID", "PatientName", "PatientBirthDate", "PatientSex")
+    return tuple(text(header, keyword) for keyword in keywords)
+
+
+def series_facts(headers: Sequence[Dataset]) -> SeriesFacts:
+    images = [header for header in headers if text(header, "SOPClassUID") in _CT_CLASSES]
+    first = (images or headers)[0]
+    return SeriesFacts(
+        sop_class_name=uid.UID(text(first, "SOPClassUID")).name,
+        modality=text(first, "Modality"),
+        is_ct_image=bool(images),
+        is_own_result=text(first, "Manufacturer") == MANUFACTURER,
+        image_type=frozenset.intersection(*map(image_type, images or headers)),
+        maker=f"{text(first, 'Manufacturer')} {text(first, 'ManufacturerModelName')}",
+        description=f"{text(first, 'SeriesDescription')} {text(first, 'ProtocolName')}",
+    )

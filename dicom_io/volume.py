@@ -1,0 +1,84 @@
+"""A stack of slices in the patient's space. Patient coordinates are (x, y, z) in mm: left, back, up."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """Slices may be unevenly spaced, and sheared by a tilted gantry."""
+
+    positions: np.ndarray  # (slice, 3): each first pixel's centre, in order along the normal
+    along_row: np.ndarray  # unit vector in which the column index grows
+    along_column: np.ndarray  # unit vector in which the row index grows
+    row_spacing_mm: float
+    column_spacing_mm: float
+    rows: int
+    columns: int
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.positions), self.rows, self.columns
+
+    @cached_property
+    def lattice(self) -> tuple[np.ndarray, ...]:
+        """Voxel centres in mm along each index axis; between slices, measured along the normal."""
+        heights = (self.positions - self.positions[0]) @ np.cross(self.along_row, self.along_column)
+        return heights, np.arange(self.rows) * self.row_spacing_mm, np.arange(self.columns) * self.column_spacing_mm
+
+    @cached_property
+    def axes(self) -> np.ndarray:
+        """Row i is how far a point moves in the patient for each mm along `lattice[i]`."""
+        across_slices = (self.positions[-1] - self.positions[0]) / self.lattice[0][-1]
+        return np.array([across_slices, self.along_column, self.along_row])
+
+    @property
+    def steps_mm(self) -> np.ndarray:
+        return np.diff(self.lattice[0])
+
+    @property
+    def spacing_mm(self) -> np.ndarray:
+        return np.array([np.median(self.steps_mm), self.row_spacing_mm, self.column_spacing_mm])
+
+    @cached_property
+    def voxel_mm3(self) -> np.ndarray:
+        """One voxel's volume in each slice."""
+        return np.asarray(np.gradient(self.lattice[0]) * self.row_spacing_mm * self.column_spacing_mm)
+
+    @cached_property
+    def gaps(self) -> np.ndarray:
+        """Indices of the slices after which some are missing.
+
+        Three equal steps in a row are the scanner's choice; a step well over the nearest such is a gap.
+        """
+        steps = self.steps_mm
+        same = np.isclose(steps[1:], steps[:-1], rtol=0.1)
+        run_starts = np.flatnonzero(same[1:] & same[:-1])
+        regular = np.unique(run_starts[:, None] + np.arange(3))
+        if not regular.size:
+            return np.flatnonzero(steps > 1.5 * np.median(steps))
+        following = np.searchsorted(regular, np.arange(len(steps)))
+        before, after = (steps[regular[index.clip(0, len(regular) - 1)]] for index in (following - 1, following))
+        return np.flatnonzero(steps > 1.5 * np.maximum(before, after))
+
+    def to_patient(self, indices: np.ndarray) -> np.ndarray:
+        """(..., 3) of (slice, row, column) to patient coordinates."""
+        offsets = indices * np.array([1.0, self.row_spacing_mm, self.column_spacing_mm])
+        offsets[..., 0] = np.interp(indices[..., 0], np.arange(len(self.positions)), self.lattice[0])
+        return np.asarray(self.positions[0] + offsets @ self.axes)
+
+    def to_indices(self, points: np.ndarray) -> np.ndarray:
+        """Patient coordinates to fractional indices; beyond the stack, to one slice outside it."""
+        indices = (points - self.positions[0]) @ np.linalg.inv(self.axes)
+        heights = np.pad(self.lattice[0], 1, mode="reflect", reflect_type="odd")
+        indices[..., 0] = np.interp(indices[..., 0], heights, np.arange(len(heights)) - 1)
+        indices[..., 1:] /= self.row_spacing_mm, self.column_spacing_mm
+        return np.asarray(indices)
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    voxels: np.ndarray  # int16 (slice, row, column), rescaled: Hounsfield units on a CT
+    geometry: Geometry

@@ -1,0 +1,23 @@
+"""A picture as an RGB Secondary Capture, which every PACS can show."""
+
+import highdicom as hd
+import numpy as np
+from pydicom import Dataset
+
+from dicom_io.findings import Findings
+from dicom_io.writers.context import Context
+
+
+def write_capture(picture: np.ndarray, findings: Findings, context: Context) -> Dataset:
+    capture = hd.sc.SCImage(
+        pixel_array=picture,
+        photometric_interpretation=hd.PhotometricInterpretationValues.RGB,
+        bits_allocated=8,
+        coordinate_system=hd.CoordinateSystemNames.PATIENT,
+        patient_orientation=("L", "F"),
+        study_instance_uid=context.reference(0).StudyInstanceUID,
+        **context.identifiers("sc"),
+    )
+    capture.PatientOrientation = []  # each panel has its own letters, which a viewer's would contradict
+    capture.BurnedInAnnotation = "NO"
+    return context.finish_image(capture, "sc", f"{findings.title} overview", findings.caveats)
