@@ -1,0 +1,1 @@
+"""Networks, bundles, preprocessing, runtimes and the training loop. Arrays only."""

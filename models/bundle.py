@@ -1,0 +1,91 @@
+"""A bundle: a folder with a manifest, one ONNX file per network, a reference case and a model card."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from models.errors import ModelError
+from models.preprocessing import Preprocessing
+
+SHIPPED_BUNDLES = Path(__file__).with_name("bundles")
+MANIFEST_NAME = "manifest.json"
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class StoredFile(_Record):
+    name: str = Field(pattern=r"^\w[\w.-]*$")
+    sha256: str
+
+    @classmethod
+    def of(cls, path: Path) -> "StoredFile":
+        return cls(name=path.name, sha256=hashlib.sha256(path.read_bytes()).hexdigest())
+
+
+class Network(_Record):
+    file: StoredFile
+    widths: tuple[int, ...]
+    input_shape: tuple[int, int, int]
+    outputs: tuple[str, ...]
+
+
+class Evidence(_Record):
+    """One measurement of one output, through the whole pipeline."""
+
+    output: str
+    images: Literal["real", "simulated"]
+    dataset: str
+    cases: int
+    scores: dict[str, float]
+
+
+class Manifest(_Record):
+    format: Literal[1] = 1
+    pipeline: str
+    version: str = Field(pattern=r"^[\w.+-]{1,32}$")
+    preprocessing: Preprocessing
+    networks: dict[str, Network]
+    reference: StoredFile
+    training: tuple[str, ...]  # one line for each run, oldest first
+    evidence: tuple[Evidence, ...] = ()
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Path) -> "Bundle":
+        try:
+            manifest = Manifest.model_validate_json((folder / MANIFEST_NAME).read_text(encoding="utf-8-sig"))
+            for stored in (manifest.reference, *(network.file for network in manifest.networks.values())):
+                if StoredFile.of(folder / stored.name) != stored:
+                    raise ModelError(f"{folder / stored.name} does not match its checksum. Copy the bundle again.")
+        except (OSError, UnicodeError, ValidationError) as error:
+            raise ModelError(f"{folder} is not a usable model bundle: {error}") from error
+        return cls(folder, manifest)
+
+    @property
+    def identity(self) -> str:
+        """The version with a digest of the weights, which two different models never share."""
+        digests = "".join(network.file.sha256 for network in self.manifest.networks.values())
+        return f"{self.manifest.version}+{hashlib.sha256(digests.encode()).hexdigest()[:8]}"
+
+    def path_of(self, network: Network) -> Path:
+        return self.folder / network.file.name
+
+    def save(self) -> None:
+        partial = self.folder / f"{MANIFEST_NAME}.partial"
+        partial.write_text(self.manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        partial.replace(self.folder / MANIFEST_NAME)
+
+    def with_evidence(self, new: list[Evidence]) -> "Bundle":
+        replaced = {(item.output, item.dataset) for item in new}
+        kept = [item for item in self.manifest.evidence if (item.output, item.dataset) not in replaced]
+        return Bundle(self.folder, self.manifest.model_copy(update={"evidence": (*kept, *new)}))

@@ -1,0 +1,64 @@
+"""From a scan to a network's input, as a manifest declares it. Training and serving both use this."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from models.arrays import HOST, Array, Device
+from models.resampling import Box, Lattice, resample
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """Hounsfield units whose axes run towards the patient's head, back and left."""
+
+    voxels: Array
+    lattice: Lattice
+    device: Device = HOST
+
+    @property
+    def spacing_mm(self) -> np.ndarray:
+        return np.array([np.median(np.diff(axis)) for axis in self.lattice])
+
+    def on(self, device: Device) -> "Scan":
+        return Scan(device.upload(self.voxels), self.lattice, device)
+
+
+class Intensity(BaseModel):
+    """asinh(HU / knee): nearly linear from soft tissue to marrow, compressed for enamel and metal."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    curve: Literal["asinh"] = "asinh"
+    limits_hu: tuple[float, float] = (-1000.0, 3000.0)
+    knee_hu: float = 500.0
+
+    def of(self, hu: float) -> float:
+        return float(np.arcsinh(hu / self.knee_hu))
+
+    @property
+    def air(self) -> float:
+        return self.of(self.limits_hu[0])
+
+    def sample(self, scan: Scan, target: Lattice) -> Array:
+        hu = resample(scan.voxels, scan.lattice, target, limits=self.limits_hu, device=scan.device)
+        return scan.device.xp.asinh(hu / self.knee_hu)
+
+
+class Preprocessing(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    axes: Literal["superior, posterior, left"] = "superior, posterior, left"
+    intensity: Intensity = Intensity()
+    finder_spacing_mm: float = 3.0
+    box_margin_mm: float = 5.0
+    smallest_box_mm: float = 72.0  # a lone fragment is not magnified beyond what training showed
+
+    def finder_lattice(self, region: Box) -> Lattice:
+        shape = np.ceil(region.size / self.finder_spacing_mm).astype(int).clip(2)
+        return region.at_least(shape * self.finder_spacing_mm).lattice(tuple(shape))
+
+    def box_around(self, anatomy: Box) -> Box:
+        return anatomy.padded(self.box_margin_mm).at_least(self.smallest_box_mm)

@@ -1,0 +1,43 @@
+"""The reference case that a runtime must reproduce before it may serve."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from models.bundle import Bundle
+from models.errors import ModelError
+
+RELATIVE_TOLERANCE = 0.02  # root mean square error of the logits, over their standard deviation
+DECIDED_LOGIT = 0.5  # a voxel at least this far from the threshold must fall on the same side
+_STRIDE = 3  # every third voxel is stored, which keeps the file small
+
+
+def _expand(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return image[np.ix_(*(np.arange(count) // _STRIDE for count in shape))].astype(np.float32)
+
+
+def _thin(values: np.ndarray) -> np.ndarray:
+    return values[..., ::_STRIDE, ::_STRIDE, ::_STRIDE]
+
+
+def write_reference(path: Path, cases: Mapping[str, tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]]) -> None:
+    """`cases` gives, for each network's name, an input and the network in fp32."""
+    arrays: dict[str, np.ndarray] = {}
+    for name, (image, network) in cases.items():
+        arrays[f"{name}.image"] = stored = _thin(image).astype(np.float16)
+        arrays[f"{name}.logits"] = _thin(network(_expand(stored, image.shape))).astype(np.float16)
+    np.savez_compressed(path, allow_pickle=False, **arrays)
+
+
+def check_reference(bundle: Bundle, name: str, network: Callable[[np.ndarray], np.ndarray]) -> None:
+    with np.load(bundle.folder / bundle.manifest.reference.name) as stored:
+        image, expected = stored[f"{name}.image"], stored[f"{name}.logits"].astype(np.float32)
+    logits = _thin(network(_expand(image, bundle.manifest.networks[name].input_shape)))
+    error = np.sqrt(np.mean((logits - expected) ** 2)) / expected.std()
+    flipped = np.count_nonzero((logits * expected < 0) & (np.abs(expected) > DECIDED_LOGIT))
+    if flipped or not error <= RELATIVE_TOLERANCE:  # written so that NaN fails
+        raise ModelError(
+            f"the {name} did not reproduce the bundle's reference case: error {error:.1%} "
+            f"(limit {RELATIVE_TOLERANCE:.0%}), {flipped} voxels on the wrong side"
+        )

@@ -1,0 +1,126 @@
+"""Resampling between lattices that share their axes, as one matrix product per axis.
+
+Slices need not be evenly spaced, only the samples that matter are touched, and a matrix product
+runs on any device.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from models.arrays import HOST, Array, Device
+
+Lattice: TypeAlias = tuple[np.ndarray, ...]  # ascending voxel centres in mm, along z, y and x
+
+_MAX_SAMPLES_PER_VOXEL = 3  # averaging more costs time and changes next to nothing
+
+
+@dataclass(frozen=True, eq=False)
+class Box:
+    """An axis-aligned region in mm, along z, y and x."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def covering(cls, lattice: Lattice) -> "Box":
+        edges = [voxel_edges(axis) for axis in lattice]
+        return cls(np.array([edge[0] for edge in edges]), np.array([edge[-1] for edge in edges]))
+
+    @property
+    def size(self) -> np.ndarray:
+        return np.asarray(self.high - self.low)
+
+    def padded(self, margin_mm: float | np.ndarray) -> "Box":
+        return Box(self.low - margin_mm, self.high + margin_mm)
+
+    def at_least(self, size_mm: float | np.ndarray) -> "Box":
+        return self.padded(np.maximum(size_mm - self.size, 0) / 2)
+
+    def union(self, other: "Box") -> "Box":
+        return Box(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
+    def shift_from(self, other: "Box") -> float:
+        """How far the face that moved most has moved."""
+        return float(np.abs([self.low - other.low, self.high - other.high]).max())
+
+    def lattice(self, shape: tuple[int, ...]) -> Lattice:
+        return tuple(
+            low + (np.arange(count) + 0.5) * size / count
+            for low, size, count in zip(self.low, self.size, shape, strict=True)
+        )
+
+    def window(self, lattice: Lattice) -> tuple[slice, ...]:
+        """The voxels of `lattice` whose centres lie inside."""
+        return tuple(
+            slice(int(np.searchsorted(axis, low)), int(np.searchsorted(axis, high)))
+            for axis, low, high in zip(lattice, self.low, self.high, strict=True)
+        )
+
+
+def voxel_edges(centres: np.ndarray) -> np.ndarray:
+    middles = (centres[1:] + centres[:-1]) / 2
+    return np.concatenate([[2 * centres[0] - middles[0]], middles, [2 * centres[-1] - middles[-1]]])
+
+
+def crop(lattice: Lattice, window: tuple[slice, ...]) -> Lattice:
+    return tuple(axis[part] for axis, part in zip(lattice, window, strict=True))
+
+
+def bounds(mask: Array, lattice: Lattice, device: Device = HOST) -> Box | None:
+    """The smallest box round the set voxels, or None if there are none."""
+    rows = mask.any(2)
+    hits = [np.flatnonzero(device.download(profile)) for profile in (rows.any(1), rows.any(0), mask.any(0).any(0))]
+    if not hits[0].size:
+        return None
+    low, high = np.transpose(
+        [voxel_edges(axis)[[hit[0], hit[-1] + 1]] for axis, hit in zip(lattice, hits, strict=True)]
+    )
+    return Box(low, high)
+
+
+def _weights(source: np.ndarray, target: np.ndarray, *, average: bool) -> tuple[slice, np.ndarray]:
+    """The source samples that one axis needs, and the matrix that turns them into the target's."""
+    first_edge, last_edge = voxel_edges(source)[[0, -1]]
+    step = float(np.median(np.diff(target))) if average else 0.0
+    ratio = step / float(np.median(np.diff(source)))
+    stride = max(1, min(math.ceil(ratio / _MAX_SAMPLES_PER_VOXEL - 1e-6), len(source) - 1))
+    kept = source[::stride]
+    count = max(1, round(ratio / stride))
+    points = target[:, None] + ((np.arange(count) + 0.5) / count - 0.5) * step
+    position = np.interp(points, kept, np.arange(len(kept)))
+    below = np.minimum(position.astype(int), len(kept) - 2)
+    share = ((points >= first_edge) & (points <= last_edge)) / count
+    start, stop = int(below.min()), int(below.max()) + 2
+    weights = np.zeros((len(target), stop - start), np.float32)
+    rows = np.arange(len(target))[:, None]
+    np.add.at(weights, (rows, below - start), share * (below + 1 - position))
+    np.add.at(weights, (rows, below - start + 1), share * (position - below))
+    return slice(start * stride, (stop - 1) * stride + 1, stride), weights
+
+
+def resample(
+    values: Array,
+    source: Lattice,
+    target: Lattice,
+    *,
+    average: bool = True,
+    limits: tuple[float, float] | None = None,
+    device: Device = HOST,
+) -> Array:
+    """Interpolate the last three axes linearly; with `average`, over each whole target voxel.
+
+    Values are first clipped to `limits`. Outside the source they are the lower limit, or 0.
+    """
+    parts, matrices = zip(*(_weights(a, b, average=average) for a, b in zip(source, target, strict=True)), strict=True)
+    along_z, along_y, along_x = (device.upload(matrix) for matrix in matrices)
+    block = device.as_float(values[(..., *parts)])
+    if limits:
+        block = device.xp.clip(block, *limits)
+        block -= limits[0]
+    block = along_y @ (block @ along_x.T)
+    *channels, depth, height, width = block.shape
+    block = (along_z @ block.reshape(*channels, depth, height * width)).reshape(*channels, -1, height, width)
+    return block + limits[0] if limits else block

@@ -1,0 +1,46 @@
+"""The runtime interface, and a bundle loaded on one."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Protocol, TypeAlias
+
+import numpy as np
+
+from models.arrays import Array, Device
+from models.bundle import Bundle, Network
+from models.reference import check_reference
+
+Executable: TypeAlias = Callable[[Array], Array]  # float32 image (z, y, x) to float32 logits (channel, z, y, x)
+
+
+class Runtime(Protocol):
+    description: str  # recorded in every result
+    device: Device
+
+    def load(self, bundle: Bundle, network: Network) -> Executable: ...
+
+    def active(self) -> AbstractContextManager[None]:
+        """Surrounds all work on the device. Raises DeviceMemoryError when its memory runs out."""
+
+
+class Model:
+    """A bundle on a runtime that has reproduced the bundle's reference case."""
+
+    def __init__(self, bundle: Bundle, runtime: Runtime) -> None:
+        self.bundle, self.runtime = bundle, runtime
+        with runtime.active():
+            self.networks = {name: runtime.load(bundle, network) for name, network in bundle.manifest.networks.items()}
+            for name in self.networks:
+                check_reference(bundle, name, partial(self._on_host, name))
+
+    def _on_host(self, name: str, image: np.ndarray) -> np.ndarray:
+        device = self.runtime.device
+        return device.download(self.networks[name](device.upload(image)))
+
+    def probabilities(self, name: str, image: Array) -> Array:
+        # The sigmoid, in a form that cannot overflow.
+        values = self.runtime.device.xp.tanh(self.networks[name](image) / 2)
+        values += 1
+        values /= 2
+        return values

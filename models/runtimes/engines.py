@@ -1,0 +1,102 @@
+"""TensorRT engines: built on site from a bundle's ONNX, and cached."""
+
+import hashlib
+import logging
+import platform
+import tempfile
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+from onnxscript.optimizer import optimize
+
+from models.bundle import Bundle, Network
+from models.errors import ModelError, RuntimeUnavailableError
+
+log = logging.getLogger(__name__)
+
+PRECISION = "fp16"
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def import_tensorrt() -> ModuleType:
+    for name in ("tensorrt", "tensorrt_rtx"):
+        if find_spec(name):
+            return import_module(name)
+    raise RuntimeUnavailableError('TensorRT is not installed; pip install ".[gpu]"')
+
+
+@cache
+def logger_of(trt: ModuleType) -> Any:
+    """TensorRT keeps the first logger that it is given for as long as the process lives."""
+    return trt.Logger(trt.Logger.ERROR)
+
+
+def half_precision_graph(path: Path) -> bytes:
+    """A strongly typed engine takes its precision from the graph. Batch norm is folded first, in fp32."""
+    model = optimize(onnx.load(path))
+    graph = model.graph
+    for tensor in graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT:
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), tensor.name))
+    for value in (*graph.input, *graph.output):
+        value.type.tensor_type.elem_type = onnx.TensorProto.FLOAT16
+    del graph.value_info[:]
+    return bytes(model.SerializeToString())
+
+
+class EngineCache:
+    """Each file is a SHA-256 digest followed by the engine that it covers."""
+
+    def __init__(self, folder: Path, trt: ModuleType, gpu_name: str) -> None:
+        self._folder, self._trt, self._gpu_name = folder, trt, gpu_name
+
+    def path_of(self, network: Network) -> Path:
+        key = (
+            network.file.sha256,
+            self._trt.__name__,
+            self._trt.__version__,
+            self._gpu_name,
+            PRECISION,
+            platform.machine(),
+        )
+        return (
+            self._folder
+            / f"{Path(network.file.name).stem}-{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}.engine"
+        )
+
+    def cached(self, network: Network) -> bytes | None:
+        path = self.path_of(network)
+        if not path.exists():
+            return None
+        stored = path.read_bytes()
+        digest, plan = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+        if hashlib.sha256(plan).digest() != digest:
+            log.warning("The cached engine %s is corrupt and will be rebuilt", path.name)
+            return None
+        return plan
+
+    def build(self, bundle: Bundle, network: Network) -> bytes:
+        trt = self._trt
+        log.info("Building the TensorRT engine for %s on %s", network.file.name, self._gpu_name)
+        builder = trt.Builder(logger_of(trt))
+        definition = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+        parser = trt.OnnxParser(definition, logger_of(trt))
+        if not parser.parse(half_precision_graph(bundle.path_of(network))):
+            errors = "; ".join(str(parser.get_error(index)) for index in range(parser.num_errors))
+            raise ModelError(f"TensorRT cannot parse {network.file.name}: {errors}")
+        built = builder.build_serialized_network(definition, builder.create_builder_config())
+        if built is None:
+            raise ModelError(f"TensorRT could not build an engine for {network.file.name}")
+        plan = bytes(built)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=self._folder, suffix=".partial", delete=False) as file:
+            file.write(hashlib.sha256(plan).digest() + plan)
+        Path(file.name).replace(self.path_of(network))
+        return plan

@@ -1,0 +1,33 @@
+"""One GPU as both GPU runtimes use it: torch's memory, and a stream of its own."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from models.arrays import Device
+from models.errors import DeviceMemoryError, RuntimeUnavailableError
+
+
+class Gpu:
+    def __init__(self, index: int) -> None:
+        if index >= torch.cuda.device_count():
+            raise RuntimeUnavailableError(f'torch {torch.__version__} sees no GPU {index}; pip install ".[gpu]"')
+        torch.cuda.set_device(index)
+        self.device = Device(torch, f"cuda:{index}")
+        self.stream = torch.cuda.Stream(index)
+        major, minor = torch.cuda.get_device_capability(index)
+        self.name = f"{torch.cuda.get_device_name(index)} (sm{major}{minor})"
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        try:
+            with torch.inference_mode(), torch.cuda.stream(self.stream):
+                yield
+        except RuntimeError as error:
+            # cuDNN and cuBLAS report their own failed allocations as plain errors.
+            text = str(error).lower()
+            if isinstance(error, torch.OutOfMemoryError) or "out of memory" in text or "alloc" in text:
+                torch.cuda.empty_cache()
+                raise DeviceMemoryError(f"{self.name} ran out of memory") from error
+            raise
