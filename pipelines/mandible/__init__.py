@@ -1,0 +1,1 @@
+"""The mandible and the lower crowns in head CT."""

@@ -1,0 +1,126 @@
+"""The two stages: find the jaw in the whole scan, then segment it in its own box."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import ndimage
+
+from models.arrays import Array
+from models.preprocessing import Scan
+from models.resampling import Box, Lattice, bounds, crop, resample
+from models.runtimes.base import Model
+from models.tiling import predict_tiled
+
+LARGEST_JAW_MM = np.array([140.0, 150.0, 160.0])  # height, depth and width, in any usual pose of the head
+
+_FOUND = 0.4
+_SMALLEST_FIND_MM3 = 200
+_BONE_HU = 150
+# The paper's box correction.
+_BORDER_VOXELS = 5
+_SETTLED_MM = 2.0
+_MAX_PASSES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    box: Box
+    cores: np.ndarray  # (z, y, x) in mm of the finder's voxels that are surely jaw
+    core_mm3: float  # the volume of each
+    elsewhere_mm3: float  # the largest find that lies too far away to belong to this jaw
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    window: tuple[slice, ...]  # of the scan
+    bone: np.ndarray
+    crowns: np.ndarray
+    confidence: float  # mean probability inside the outline
+    box_settled: bool
+    sighting: Sighting
+
+
+def segment(scan: Scan, model: Model) -> Segmentation | None:
+    """None if no mandible is found. The volume stays on the runtime's device until the masks are made."""
+    scan = scan.on(model.runtime.device)
+    device, preprocessing = scan.device, model.bundle.manifest.preprocessing
+    sighting = _find(scan, model)
+    if sighting is None:
+        return None
+
+    anatomy, settled = sighting.box, False
+    for _ in range(_MAX_PASSES):
+        box = preprocessing.box_around(anatomy)
+        lattice = box.lattice(model.bundle.manifest.networks["segmenter"].input_shape)
+        probabilities = model.probabilities("segmenter", preprocessing.intensity.sample(scan, lattice))
+        jaw = probabilities[0] + probabilities[1]
+        inside = jaw > 0.5
+        outline = bounds(inside, lattice, device)
+        if outline is None:
+            return None
+        clearance = np.minimum(outline.low - box.low, box.high - outline.high) / box.size * inside.shape
+        # The box only grows: a piece that one stage saw is never cropped away from the next pass.
+        grown = anatomy.union(outline)
+        settled = bool(clearance.min() >= _BORDER_VOXELS - 0.01) or grown.shift_from(anatomy) < _SETTLED_MM
+        if settled or (grown.size > LARGEST_JAW_MM).any():
+            break
+        anatomy = grown
+
+    assert outline is not None
+    window = outline.padded(np.maximum(2 * scan.spacing_mm, 3.0)).window(scan.lattice)
+    if any(part.stop - part.start < 2 for part in window):
+        return None
+    bone, crowns = resample(probabilities, lattice, crop(scan.lattice, window), average=False, device=device)
+    either, is_crown = bone + crowns > 0.5, crowns > bone
+    return Segmentation(
+        window,
+        bone=device.download(either & ~is_crown),
+        crowns=device.download(either & is_crown),
+        confidence=float(device.xp.clip(jaw[inside], 0, 1).mean()),
+        box_settled=settled,
+        sighting=sighting,
+    )
+
+
+def _find(scan: Scan, model: Model) -> Sighting | None:
+    preprocessing, device = model.bundle.manifest.preprocessing, scan.device
+    intensity = preprocessing.intensity
+    lattice = preprocessing.finder_lattice(Box.covering(scan.lattice))
+    image: Array = intensity.sample(scan, lattice)
+    skeleton = bounds(image > intensity.of(_BONE_HU), lattice, device)
+    if skeleton is None:
+        return None
+    window = skeleton.padded(15).window(lattice)
+    probability = predict_tiled(
+        image[window],
+        partial(model.probabilities, "finder"),
+        tile=model.bundle.manifest.networks["finder"].input_shape,
+        overlap=24,
+        fill=intensity.air,
+        device=device,
+    )
+    return _gather(device.download(probability[0]), crop(lattice, window), preprocessing.finder_spacing_mm)
+
+
+def _gather(probability: np.ndarray, lattice: Lattice, spacing_mm: float) -> Sighting | None:
+    """Join the largest find with every other that one jaw could reach: a jaw may be in pieces."""
+    pieces, _ = ndimage.label(probability > _FOUND, np.ones((3, 3, 3)))
+    windows = ndimage.find_objects(pieces)
+    sizes = [probability[part][pieces[part] == number].sum() * spacing_mm**3 for number, part in enumerate(windows, 1)]
+    box, cores, elsewhere_mm3 = None, [], 0.0
+    for index in np.argsort(sizes)[::-1]:
+        if sizes[index] < _SMALLEST_FIND_MM3:
+            break
+        part = windows[index]
+        centres = crop(lattice, part)
+        piece = Box(np.array([axis[0] for axis in centres]), np.array([axis[-1] for axis in centres]))
+        piece = piece.padded(spacing_mm / 2)
+        if box is not None and (box.union(piece).size > LARGEST_JAW_MM).any():
+            elsewhere_mm3 = max(elsewhere_mm3, float(sizes[index]))
+            continue
+        box = box.union(piece) if box else piece
+        cores.append(
+            piece.low + (np.argwhere((pieces[part] == index + 1) & (probability[part] > 0.8)) + 0.5) * spacing_mm
+        )
+    return Sighting(box, np.concatenate(cores), spacing_mm**3, elsewhere_mm3) if box else None

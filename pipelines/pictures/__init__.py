@@ -1,0 +1,1 @@
+"""The picture that shows a result in any viewer."""

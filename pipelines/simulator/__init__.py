@@ -1,0 +1,1 @@
+"""Simulated CT of jaws, for training, tests and the demo."""

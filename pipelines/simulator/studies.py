@@ -1,0 +1,21 @@
+"""Ready-made simulated volumes, from the average jaw that ships with the package."""
+
+import numpy as np
+
+from dicom_io.volume import Volume
+from pipelines.simulator.head import WHOLE_HEAD, Patient, build_head
+from pipelines.simulator.limb import build_limb
+from pipelines.simulator.scanner import Protocol, acquire
+from pipelines.simulator.shapes import JawShape
+from pipelines.upright import as_volume
+
+
+def head_ct(seed: int = 1) -> Volume:
+    rng = np.random.default_rng(seed)
+    head = build_head(JawShape.load(), Patient(tooth_loss=0.05, metal=0.1), rng, region=WHOLE_HEAD, pitch_mm=0.8)
+    return as_volume(acquire(head, Protocol(pixel_mm=0.7, slice_mm=1.25), rng)[0])
+
+
+def limb_ct(seed: int = 1000) -> Volume:
+    rng = np.random.default_rng(seed)
+    return as_volume(acquire(build_limb(rng), Protocol(pixel_mm=1.2, slice_mm=2.5), rng)[0])
