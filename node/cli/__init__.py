@@ -1,0 +1,30 @@
+"""The command line. Commands import what they need when they run, which keeps `--help` quick."""
+
+import sys
+
+import typer
+
+from dicom_io.errors import JawnodeError
+from models.errors import ModelError
+from node.cli import files, models, service, studies
+from node.cli.common import plain, problems
+
+app = typer.Typer(
+    help="A hospital DICOM node for jaw imaging. Not a certified medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(service.app)
+app.add_typer(files.app)
+app.add_typer(studies.app, name="studies")
+app.add_typer(models.app, name="models")
+
+
+def main() -> None:
+    try:
+        app()
+    except (JawnodeError, ModelError, OSError) as error:
+        for line in f"Error: {error}".splitlines():
+            problems.print(plain(line), soft_wrap=True)
+        sys.exit(1)

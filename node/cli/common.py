@@ -1,0 +1,49 @@
+"""What the commands share: the config option, and output in which text stays text."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+DEFAULT_CONFIG = Path("jawnode.toml")
+ConfigOption = Annotated[Path, typer.Option("--config", metavar="FILE", help="The config file.")]
+
+console, problems = Console(highlight=False), Console(stderr=True, highlight=False)
+
+_COLOURS = {
+    "delivered": "green",
+    "done": "green",
+    "ok": "green",
+    "held": "yellow",
+    "refused": "yellow",
+    "skipped": "dim",
+    "failed": "red",
+    "problem": "red",
+}
+
+
+def plain(value: object, style: str = "") -> Text:
+    """Neither Rich's markup nor a terminal's control codes take effect."""
+    return Text("".join(letter if letter.isprintable() else "?" for letter in str(value)), style)
+
+
+def coloured(state: str) -> Text:
+    return plain(state, _COLOURS.get(state, ""))
+
+
+def say(*parts: object) -> None:
+    console.print(*(part if isinstance(part, Text) else plain(part) for part in parts), soft_wrap=True)
+
+
+def print_table(headings: list[str], rows: Sequence[Sequence[object]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+    # In a pipe, one row stays one line.
+    (console if console.is_terminal else Console(width=10_000, highlight=False)).print(table)

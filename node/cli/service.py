@@ -1,0 +1,67 @@
+"""Commands that set up, run and check the service."""
+
+import signal
+from threading import Event
+
+import typer
+
+from dicom_io.errors import JawnodeError
+from node.cli.common import DEFAULT_CONFIG, ConfigOption, coloured, print_table, say
+
+app = typer.Typer()
+
+
+@app.command()
+def init(config: ConfigOption = DEFAULT_CONFIG) -> None:
+    """Write a commented config file."""
+    from node.config import TEMPLATE
+
+    if config.exists():
+        raise JawnodeError(f"{config} already exists, and is left as it is.")
+    config.parent.mkdir(parents=True, exist_ok=True)
+    config.write_bytes(TEMPLATE.read_bytes())
+    say(f"Wrote {config}. List your PACS in it, then run `jawnode doctor` and `jawnode serve`.")
+
+
+@app.command()
+def serve(config: ConfigOption = DEFAULT_CONFIG) -> None:
+    """Receive studies and send back their results, until stopped."""
+    from node.config import load_config
+    from node.logs import start_logging
+
+    settings = load_config(config)
+    from node.service import running_node
+
+    start_logging()
+    with running_node(settings):
+        stop = Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stop.set())
+        stop.wait()
+
+
+@app.command()
+def status(config: ConfigOption = DEFAULT_CONFIG) -> None:
+    """Show whether the node is serving, on which runtime, and why not on a faster one."""
+    from node.config import load_config
+    from node.status import read_status
+
+    current = read_status(load_config(config).data_dir)
+    if current is None:
+        raise JawnodeError("The node is not serving.")
+    say("Serving." if current.workers else "Starting: the models are being loaded.")
+    for number, worker in sorted(current.workers.items()):
+        say(f"Worker {number}: {worker.description}")
+        for runtime, reason in worker.passed_over.items():
+            say(f"  passed over {runtime} ({reason})")
+
+
+@app.command()
+def doctor(config: ConfigOption = DEFAULT_CONFIG) -> None:
+    """Check ports, peers, disk, GPU and models. Without a config file, check the defaults."""
+    from node.config import load_or_default
+    from node.doctor import examine
+
+    checks = list(examine(load_or_default(config, optional=config == DEFAULT_CONFIG)))
+    print_table(["Check", "", "Detail"], [[check.name, coloured(check.verdict), check.detail] for check in checks])
+    raise typer.Exit(any(check.verdict == "problem" for check in checks))

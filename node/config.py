@@ -1,0 +1,152 @@
+"""The config file. Environment variables such as JAWNODE_DICOM__PORT override it."""
+
+import difflib
+import tomllib
+from ipaddress import IPv4Network, IPv6Network
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from dicom_io.errors import JawnodeError
+
+TEMPLATE = Path(__file__).with_name("config_template.toml")
+
+AeTitle = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=16, pattern=r"^[ -\[\]-~]+$")
+]
+Host = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+Seconds = Annotated[float, Field(ge=0, le=86400)]
+
+
+class ConfigError(JawnodeError):
+    """The config file is missing or wrong."""
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Dicom(_Section):
+    ae_title: AeTitle = "JAWNODE"
+    host: Host = "127.0.0.1"
+    port: Port = 11112
+
+
+class Web(_Section):
+    host: Host = "127.0.0.1"
+    port: Port = 8080
+
+
+class Peer(_Section):
+    ae_title: AeTitle
+    host: Host
+    port: Port | None = None
+    accept_from: bool = False
+    also_sends_from: tuple[IPv4Network | IPv6Network, ...] = ()
+    results_to: tuple[AeTitle, ...] | None = None
+
+    @property
+    def destinations(self) -> tuple[str, ...]:
+        return (self.ae_title,) if self.results_to is None else self.results_to
+
+
+class Runtime(_Section):
+    use: Literal["auto", "tensorrt", "torch", "openvino"] = "auto"
+    gpus: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)] | None = None
+
+
+class Bundles(_Section):
+    ct_mandible: Path | None = None
+
+    def chosen(self) -> dict[str, Path]:
+        return self.model_dump(exclude_none=True)
+
+
+class Config(BaseSettings):
+    model_config = SettingsConfigDict(frozen=True, extra="forbid", env_prefix="JAWNODE_", env_nested_delimiter="__")
+
+    data_dir: Path = Path("jawnode-data")
+    settle_seconds: Seconds = 5
+    incomplete_wait_seconds: Seconds = 120
+    series_timeout_seconds: Annotated[Seconds, Field(gt=0)] = 300
+    dicom: Dicom = Dicom()
+    web: Web = Web()
+    runtime: Runtime = Runtime()
+    models: Bundles = Bundles()
+    peers: tuple[Peer, ...] = ()
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    @model_validator(mode="after")
+    def _check_routes(self) -> Self:
+        titles = [peer.ae_title for peer in self.peers]
+        if repeated := {title for title in titles if titles.count(title) > 1}:
+            raise ValueError(f"the peer {min(repeated)} is listed twice")
+        for peer in self.peers:
+            for title in peer.destinations if peer.accept_from else ():
+                if title not in self.destinations:
+                    raise ValueError(
+                        f"results of {peer.ae_title} go to {title}, which needs a [[peers]] entry with a port"
+                    )
+        return self
+
+    @property
+    def destinations(self) -> dict[str, tuple[str, int]]:
+        return {peer.ae_title: (peer.host, peer.port) for peer in self.peers if peer.port}
+
+    @property
+    def engine_folder(self) -> Path:
+        return self.data_dir / "engines"
+
+
+def load_config(path: Path) -> Config:
+    """Relative paths in the file start at the file's own folder."""
+    try:
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        if reserved := [key for key in settings if key.startswith("_")]:  # these would steer pydantic-settings
+            raise ConfigError(f"{path} has mistakes:\n  {reserved[0]}: unknown setting")
+        config = Config(**settings)
+    except FileNotFoundError as error:
+        raise ConfigError(
+            f"{path} does not exist. Write one with `jawnode init`, or name yours with --config."
+        ) from error
+    except UnicodeError as error:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it again with UTF-8 as the encoding.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}") from error
+    except ValidationError as error:
+        raise ConfigError("\n  ".join([f"{path} has mistakes:", *map(_explain, error.errors())])) from error
+    folder = path.resolve().parent
+    bundles = Bundles(**{kind: folder / bundle.expanduser() for kind, bundle in config.models.chosen().items()})
+    return config.model_copy(update={"data_dir": folder / config.data_dir.expanduser(), "models": bundles})
+
+
+def load_or_default(path: Path | None, *, optional: bool = False) -> Config:
+    """For commands that work without a config. All that they store is engines, in the user's cache."""
+    if path is None or (optional and not path.exists()):
+        return Config(data_dir=Path.home() / ".cache" / "jawnode")
+    return load_config(path)
+
+
+def _explain(problem: Any) -> str:
+    place = ".".join(str(part + 1) if isinstance(part, int) else part for part in problem["loc"])
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "extra_forbidden":
+        known = {*Config.model_fields, *(key for section in _Section.__subclasses__() for key in section.model_fields)}
+        key = problem["loc"][-1]
+        similar = difflib.get_close_matches(key.lower(), known, 1)
+        hint = "; it belongs in another section" if key in known else f"; did you mean {similar[0]}?" if similar else ""
+        message = f"unknown setting{hint}"
+    return f"{place}: {message}" if place else str(message)

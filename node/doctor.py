@@ -1,0 +1,79 @@
+"""The checks behind `jawnode doctor`."""
+
+import os
+import shutil
+import socket
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from dicom_io.sender import Destination, echo
+from models.errors import ModelError
+from node.config import Config
+from node.pool import gpus_to_use
+from node.processing import load_models, open_bundles
+from node.status import read_status
+from pipelines.registry import PIPELINES
+
+_LEAST_FREE_GB = 2
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    verdict: Literal["ok", "note", "problem"]
+    detail: str
+
+
+def examine(config: Config) -> Iterator[Check]:
+    yield _disk(config)
+    serving = read_status(config.data_dir) is not None
+    for name, listener in (("DICOM port", config.dicom), ("Web port", config.web)):
+        yield Check(name, "ok", "in use by this node") if serving else _port(name, listener.host, listener.port)
+    if not any(peer.accept_from for peer in config.peers):
+        yield Check("Peers", "note", "none has accept_from = true, so every sender is rejected")
+    for title, address in config.destinations.items():
+        problem = echo(config.dicom.ae_title, Destination(title, *address))
+        yield Check(f"Peer {title}", "problem" if problem else "ok", problem or "answers C-ECHO")
+    try:
+        yield from _models(config)
+    except ModelError as error:
+        yield Check("Models", "problem", str(error))
+
+
+def _disk(config: Config) -> Check:
+    nearest = next(folder for folder in (config.data_dir, *config.data_dir.parents) if folder.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        return Check("Disk", "problem", f"{nearest} is not a folder that this user can write to")
+    free_gb = shutil.disk_usage(nearest).free / 1e9
+    return Check(
+        "Disk", "ok" if free_gb >= _LEAST_FREE_GB else "problem", f"{free_gb:.1f} GB free for {config.data_dir}"
+    )
+
+
+def _port(name: str, host: str, port: int) -> Check:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        return Check(name, "problem", f"cannot listen on {host}:{port}: {error.strerror}")
+    return Check(name, "ok", f"{host}:{port} is free")
+
+
+def _models(config: Config) -> Iterator[Check]:
+    for kind, bundle in open_bundles(config.models.chosen()).items():
+        if unvalidated := PIPELINES[kind].unvalidated_outputs(bundle):
+            detail = f"{bundle.identity}; results are held, for lack of evidence on: {', '.join(unvalidated)}"
+            yield Check(f"Model {kind}", "note", detail)
+        else:
+            yield Check(f"Model {kind}", "ok", f"{bundle.identity}; checksums match")
+    for gpu in gpus_to_use(config):
+        models = load_models(config, gpu=gpu)
+        for item in models.passed_over:
+            yield Check(
+                f"Runtime {item.runtime}",
+                "note" if item.cause == "absent" else "problem",
+                f"{item.cause}: {item.reason}",
+            )
+        yield Check(
+            f"Runtime {models.runtime}", "ok", f"chosen: {models.description}; it reproduces the reference case"
+        )

@@ -1,0 +1,7 @@
+"""Prometheus metrics. Labels come from fixed sets, and never from DICOM."""
+
+from prometheus_client import Counter, Gauge
+
+STATE_CHANGES = Counter("jawnode_series_state_changes", "Series that entered each state", ["state"])
+RUNTIME_WORKERS = Gauge("jawnode_runtime_workers", "Workers on each runtime", ["runtime"])
+RUNTIME_FALLBACKS = Counter("jawnode_runtime_fallbacks", "Times that a runtime was passed over", ["runtime", "cause"])

@@ -1,0 +1,59 @@
+"""One worker for each GPU, or one on the CPU, and what they report about their runtimes."""
+
+from collections import Counter
+from queue import SimpleQueue
+from threading import Lock
+
+from models.runtimes.selection import count_gpus
+from node import metrics
+from node.config import Config
+from node.outcome import Outcome
+from node.status import Status, WorkerStatus
+from node.worker import Job, RuntimeNews, Worker
+
+
+def gpus_to_use(config: Config) -> list[int]:
+    """With no GPU the one worker still asks for the first, so that the status says why it has none."""
+    if config.runtime.use == "openvino":
+        return [0]
+    return list(dict.fromkeys(config.runtime.gpus or range(max(1, count_gpus()))))
+
+
+class Pool:
+    def __init__(self, config: Config) -> None:
+        self._data_dir, self._status, self._lock = config.data_dir, Status(workers={}), Lock()
+        self._workers = [Worker(config, gpu, self._note) for gpu in gpus_to_use(config)]
+        self._idle: SimpleQueue[Worker] = SimpleQueue()
+        self.size = len(self._workers)
+
+    def wait_until_warm(self) -> None:
+        for worker in self._workers:
+            worker.wait_until_warm()
+            self._idle.put(worker)
+
+    def process(self, job: Job) -> Outcome:
+        worker = self._idle.get()
+        try:
+            return worker.process(job)
+        finally:
+            self._idle.put(worker)
+
+    def stop(self) -> None:
+        for worker in self._workers:
+            worker.stop()
+
+    def _note(self, gpu: int, news: RuntimeNews) -> None:
+        with self._lock:
+            workers = self._status.workers
+            known = workers[gpu].passed_over if gpu in workers else {}
+            latest = known | {item.runtime: f"{item.cause}: {item.reason}" for item in news.passed_over}
+            for item in news.passed_over:
+                metrics.RUNTIME_FALLBACKS.labels(item.runtime, item.cause).inc()
+            status = WorkerStatus(runtime=news.runtime, description=news.description, passed_over=latest)
+            if workers.get(gpu) == status:
+                return
+            workers[gpu] = status
+            metrics.RUNTIME_WORKERS.clear()
+            for runtime, count in Counter(worker.runtime for worker in workers.values()).items():
+                metrics.RUNTIME_WORKERS.labels(runtime).set(count)
+            self._status.save(self._data_dir)

@@ -1,0 +1,107 @@
+"""The study index. Times are seconds since the epoch. A change here needs a migration."""
+
+from typing import Any, Literal, TypeAlias, get_args
+
+from sqlalchemy import JSON, Double, ForeignKey, MetaData, Text, UniqueConstraint
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+Verdict: TypeAlias = Literal["delivered", "held", "skipped", "refused", "failed"]
+State: TypeAlias = Literal["receiving", "queued", "processing", "settling", "sending", Verdict]
+AT_REST = get_args(Verdict)
+
+
+class Base(DeclarativeBase):
+    # SQLite can alter only constraints that have names.
+    metadata = MetaData(
+        naming_convention={
+            "ix": "ix_%(column_0_label)s",
+            "uq": "uq_%(table_name)s_%(column_0_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "pk": "pk_%(table_name)s",
+        }
+    )
+    type_annotation_map = {str: Text, float: Double}  # noqa: RUF012
+    id: Mapped[int] = mapped_column(primary_key=True, sort_order=-1)
+
+
+class Study(Base):
+    __tablename__ = "study"
+
+    uid: Mapped[str] = mapped_column(unique=True)
+    last_received_at: Mapped[float] = mapped_column(index=True)
+    series: Mapped[list["Series"]] = relationship(back_populates="study", order_by="Series.id")
+
+
+class Series(Base):
+    """The patient is recorded here, not on the study: two patients can arrive under one Study UID."""
+
+    __tablename__ = "series"
+    __table_args__ = (UniqueConstraint("study_id", "uid"),)
+
+    study_id: Mapped[int] = mapped_column(ForeignKey("study.id"))
+    uid: Mapped[str]
+    patient_id: Mapped[str]
+    patient_name: Mapped[str]
+    accession_number: Mapped[str]
+    modality: Mapped[str]
+    description: Mapped[str]
+    senders: Mapped[list[str]] = mapped_column(JSON)
+    last_received_at: Mapped[float]
+    revision: Mapped[int]  # grows whenever earlier work on the series stops counting
+    state: Mapped[State] = mapped_column(Text, index=True)
+    reason: Mapped[str]
+    outcome: Mapped[dict[str, Any] | None] = mapped_column(JSON)  # the latest, published or not
+
+    study: Mapped[Study] = relationship(back_populates="series")
+    instances: Mapped[list["Instance"]] = relationship()
+    results: Mapped[list["PublishedResult"]] = relationship(back_populates="series", order_by="PublishedResult.id")
+    changes: Mapped[list["StateChange"]] = relationship(back_populates="series", order_by="StateChange.id")
+
+
+class Instance(Base):
+    __tablename__ = "instance"
+    __table_args__ = (UniqueConstraint("series_id", "uid"),)
+
+    series_id: Mapped[int] = mapped_column(ForeignKey("series.id"))
+    uid: Mapped[str]
+    path: Mapped[str]  # within the data folder
+
+
+class PublishedResult(Base):
+    __tablename__ = "result"
+
+    series_id: Mapped[int] = mapped_column(ForeignKey("series.id"), index=True)
+    folder: Mapped[str]  # within the data folder
+    content: Mapped[dict[str, Any]] = mapped_column(JSON)
+
+    series: Mapped[Series] = relationship(back_populates="results")
+    deliveries: Mapped[list["Delivery"]] = relationship(back_populates="result", order_by="Delivery.id")
+
+
+class Delivery(Base):
+    """One object on its way to one destination."""
+
+    __tablename__ = "delivery"
+    __table_args__ = (UniqueConstraint("result_id", "destination", "file_name"),)
+
+    result_id: Mapped[int] = mapped_column(ForeignKey("result.id"))
+    destination: Mapped[str]
+    file_name: Mapped[str]
+    state: Mapped[Literal["pending", "stored", "rejected", "cancelled"]] = mapped_column(Text, index=True)
+    attempts: Mapped[int] = mapped_column(default=0)
+    rejections: Mapped[int] = mapped_column(default=0)
+    next_attempt_at: Mapped[float] = mapped_column(default=0)
+    detail: Mapped[str] = mapped_column(default="")
+
+    result: Mapped[PublishedResult] = relationship(back_populates="deliveries")
+
+
+class StateChange(Base):
+    __tablename__ = "state_change"
+
+    series_id: Mapped[int] = mapped_column(ForeignKey("series.id"), index=True)
+    at: Mapped[float]
+    state: Mapped[State] = mapped_column(Text)
+    reason: Mapped[str]
+
+    series: Mapped[Series] = relationship(back_populates="changes")
