@@ -131,14 +131,19 @@ def _load_openkbp(folder: Path, name: str, flat_top: bool, ct_above_mm: float) -
     return scan, targets
 
 
-def shape_files(folder: Path) -> dict[str, list[Path]]:
-    """Mandible masks by patient. One patient may have been drawn by several readers."""
+def shape_split(folder: Path, split: Split) -> dict[str, tuple[Path, ...]]:
+    """Whole mandibles by patient, who may have been drawn by several readers. Every sixth is for validation."""
     patients = defaultdict(list)
     for path in sorted(folder.rglob("*.nrrd")):
         patients[path.stem.split("_")[-1]].append(path)
-    if not patients:
-        raise InputError(f"{folder} holds no .nrrd mandible mask.")
-    return dict(patients)
+    chosen = {
+        patient: tuple(readings)
+        for index, (patient, readings) in enumerate(sorted(patients.items()))
+        if (index % 6 == 5) == (split == "validation") and has_both_rami(*_read_mask(readings[:1]))
+    }
+    if not chosen:
+        raise InputError(f"{folder} holds no .nrrd mask of a whole mandible for the {split} split.")
+    return chosen
 
 
 def _read_mask(readings: Sequence[Path]) -> tuple[np.ndarray, np.ndarray]:
@@ -159,11 +164,9 @@ def read_shape(readings: tuple[Path, ...]) -> JawShape:
 
 
 def simulated(shapes: Path, split: Split, *, per_shape: int, seed: int) -> Source:
-    """Every sixth patient's shape is kept for validation."""
     cases = [
-        Case(f"{patient}-{number}", partial(_simulate, tuple(readings), (seed, zlib.crc32(patient.encode()), number)))
-        for index, (patient, readings) in enumerate(sorted(shape_files(shapes).items()))
-        if (index % 6 == 5) == (split == "validation") and has_both_rami(*_read_mask(readings[:1]))
+        Case(f"{patient}-{number}", partial(_simulate, readings, (seed, zlib.crc32(patient.encode()), number)))
+        for patient, readings in shape_split(shapes, split).items()
         for number in range(per_shape)
     ]
     fingerprint = f"{files_fingerprint(shapes)} {per_shape} {seed}"

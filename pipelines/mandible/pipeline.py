@@ -7,6 +7,7 @@ import numpy as np
 from dicom_io.findings import Code, Declined, Findings, Segment
 from dicom_io.volume import Geometry, Volume
 from models.bundle import Bundle
+from models.resampling import bounds, crop
 from models.runtimes.base import Model
 from pipelines.mandible import plausibility
 from pipelines.mandible.labels import BONE, CROWNS
@@ -14,6 +15,7 @@ from pipelines.mandible.segmentation import segment
 from pipelines.upright import Upright
 
 COARSEST_MM = 3.5
+LONGEST_MM = 2500
 _APPEARANCE = {
     BONE: (Code("91609006", "SCT", "Mandible"), (255, 196, 92)),
     CROWNS: (Code("38199008", "SCT", "Tooth"), (110, 214, 255)),
@@ -33,6 +35,10 @@ def unvalidated_outputs(bundle: Bundle) -> list[str]:
 
 def analyse(volume: Volume, model: Model, forced: bool) -> Findings | Declined:
     geometry = volume.geometry
+    if max(axis[-1] for axis in geometry.lattice) > LONGEST_MM:
+        return Declined(
+            "refused", f"The series spans more than {LONGEST_MM} mm, so its positions or spacing are wrong."
+        )
     coarse = _too_coarse(float(geometry.spacing_mm[0]), geometry)
     if coarse and not forced:
         return Declined("refused", coarse)
@@ -58,13 +64,12 @@ def analyse(volume: Volume, model: Model, forced: bool) -> Findings | Declined:
 
     segments = []
     for label, upright_mask in ((BONE, outline.bone), (CROWNS, outline.crowns)):
-        mask = upright.mask_to_source(upright_mask)
-        if volume_mm3 := float(np.count_nonzero(mask, (1, 2)) @ geometry.voxel_mm3[window[0]]):
-            segments.append(Segment(label, *_APPEARANCE[label], window, mask, volume_mm3))
+        if upright_mask.any():
+            segments.append(_segment(label, upright.mask_to_source(upright_mask), window, geometry))
     caveats = [*outline.caveats, *([coarse] if coarse else [])]
     if geometry.gaps.size:
         caveats.append("Slices are missing from the series, away from the outlined bone.")
-    cut_between_slices = ends_in_jaw and bool(segments[0].mask[[0, -1]].any())
+    cut_between_slices = ends_in_jaw and bool(upright.mask_to_source(outline.bone)[[0, -1]].any())
     return Findings(
         "Mandible",
         tuple(segments),
@@ -72,6 +77,20 @@ def analyse(volume: Volume, model: Model, forced: bool) -> Findings | Declined:
         found.confidence,
         more_may_arrive=cut_between_slices or bool(geometry.gaps.size),
     )
+
+
+def _segment(label: str, mask: np.ndarray, window: tuple[slice, ...], geometry: Geometry) -> Segment:
+    """Cropped to its own voxels and a margin, which spares every writer the empty space."""
+    lattice = crop(geometry.lattice, window)
+    extent = bounds(mask, lattice)
+    assert extent is not None
+    inner = extent.padded(np.array([np.diff(axis).max() for axis in lattice])).window(lattice)
+    own = tuple(
+        slice(outer.start + part.start, outer.start + part.stop) for outer, part in zip(window, inner, strict=True)
+    )
+    mask = np.ascontiguousarray(mask[inner])
+    volume_mm3 = float(np.array([np.count_nonzero(plane) for plane in mask]) @ geometry.voxel_mm3[own[0]])
+    return Segment(label, *_APPEARANCE[label], own, mask, volume_mm3)
 
 
 def _too_coarse(step_mm: float, geometry: Geometry) -> str:

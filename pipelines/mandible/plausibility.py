@@ -3,26 +3,26 @@
 The limits are anatomical bounds with room for children and for resected jaws; docs/mandible.md lists them.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial import KDTree
 
 from dicom_io.findings import Declined
 from models.preprocessing import Scan
-from models.resampling import bounds, crop
-from pipelines.mandible.segmentation import LARGEST_JAW_MM, Segmentation
+from models.resampling import crop
+from pipelines.mandible.segmentation import Segmentation
+from pipelines.mandible.warning_signs import METAL_HU, JawGrid
 
 NO_MANDIBLE = Declined("skipped", "No mandible was found in this scan.")
 
 _SPECK_MM3 = 20
 _LEAST_ML, _MOST_ML = 8.0, 150.0
 _MOST_PIECES = 6
-_LEAST_CONFIDENCE = 0.72
-_BONE_HU, _METAL_HU, _OUTSIDE_HU = 150, 2900, -990
+_LEAST_CONFIDENCE = 0.75
+_BONE_HU, _OUTSIDE_HU = 150, -990
 _LEAST_BONE_SHARE = 0.6
-_TOUCHING = np.ones((3, 3, 3), bool)
 _EDGE_NAMES = (("lower", "upper"), ("front", "back"), ("right", "left"))
 
 
@@ -34,84 +34,73 @@ class Outline:
 
 
 def check(scan: Scan, found: Segmentation) -> Outline | Declined:
-    hu, lattice = scan.voxels[found.window], crop(scan.lattice, found.window)
-    spacing = Scan(hu, lattice).spacing_mm
-    voxel_mm3 = float(spacing.prod())
-    bone, pieces_mm3 = _without_specks(found.bone, voxel_mm3)
-    crowns, _ = _without_specks(found.crowns, voxel_mm3)
-    extent = bounds(bone, lattice)
-    if extent is None:
-        return NO_MANDIBLE
-    cuts = _cut_edges(scan, found.window, bone, spacing)
+    near = Scan(scan.voxels[found.window], crop(scan.lattice, found.window))
+    voxel_mm3 = float(near.spacing_mm.prod())
+    with ThreadPoolExecutor(2) as pool:
+        (bone, pieces_mm3), (crowns, _) = pool.map(_without_specks, (found.bone, found.crowns), [voxel_mm3] * 2)
     bone_ml = sum(pieces_mm3) / 1000
-
+    cuts = _cut_edges(scan, found.window, bone, near.spacing_mm)
     if bone_ml < _LEAST_ML:
         if not cuts:
             return NO_MANDIBLE
-        return Declined(
-            "skipped", f"No mandible was found, or only a corner of one at the scan's edge ({bone_ml:.1f} mL)."
-        )
-    dense = bone & (hu > _BONE_HU)
-    bone_share = np.count_nonzero(dense) / np.count_nonzero(bone)
-    missed_mm3, missed_share = _missed(found, bone | crowns, scan)
+        return Declined("skipped", "No mandible was found, or only a corner of one at the scan's edge.")
+
+    grid, sighting = JawGrid(near, bone), found.sighting
+    bone_share = float(np.mean(near.voxels[bone] > _BONE_HU))
+    # Crowns stand up to a centimetre above the bone, and the finder counts them as jaw.
+    crown_cores = _within(found.crowns, near, sighting.cores)
+    missed = grid.lie_outside(sighting.cores, further_than_mm=6) & ~crown_cores
     doubts = {
         f"at {bone_ml:.0f} mL it is too large": bone_ml > _MOST_ML,
-        "it spans more than any jaw": bool((extent.size > LARGEST_JAW_MM).any()) or not found.box_settled,
+        "it keeps growing past the size of any jaw": not found.box_settled,
         f"it falls into {len(pieces_mm3)} pieces": len(pieces_mm3) > _MOST_PIECES,
         f"only {bone_share:.0%} of it is as dense as bone": bone_share < _LEAST_BONE_SHARE,
         f"the network is unsure of it (mean probability {found.confidence:.2f})": found.confidence < _LEAST_CONFIDENCE,
-        "the two networks disagree about where the jaw is": missed_share > 0.2,
-        "something else in the scan looks as much like a jaw": found.sighting.elsewhere_mm3 > 500 * bone_ml,
+        "the two networks disagree about where the jaw is": missed.sum() >= 0.2 * len(missed),
+        "something else in the scan looks as much like a jaw": sighting.elsewhere_mm3 > 500 * bone_ml,
     }
     if reasons := [reason for reason, applies in doubts.items() if applies]:
         return Declined("refused", f"The outline is not a plausible mandible: {'; '.join(reasons)}.")
 
-    caveats = []
-    if cuts:
-        edges = " and ".join(cuts)
-        caveats.append(
-            f"Partly covered: the mandible is cut by the {edges} edge of the scan. Volumes are of the part shown."
-        )
-    if len(pieces_mm3) > 1:
-        sizes = ", ".join(f"{size / 1000:.2f}" for size in pieces_mm3)
-        caveats.append(
-            f"The bone is in {len(pieces_mm3)} separate pieces ({sizes} mL). Check for a fracture or a resection."
-        )
-    if _spans_gap(dense & (hu < _METAL_HU), pieces_mm3, voxel_mm3):
-        caveats.append(
-            "The outline runs across a place with no continuous bone. Check for a fracture, a gap or a plate."
-        )
-    if missed_mm3 > 300:
-        caveats.append(
-            f"About {missed_mm3 / 1000:.1f} mL that looks like jaw is not in the outline. Check for a loose fragment."
-        )
-    if not cuts and _is_one_sided(bone, spacing):
-        caveats.append("One side of the mandible is missing or much lower than the other.")
-    if _has_soft_interior(bone, hu, spacing):
-        caveats.append("The outline encloses an area of soft-tissue density. Check for a cyst or a tumour.")
-    if np.count_nonzero(hu >= _METAL_HU) * voxel_mm3 > 50:
-        caveats.append("Metal or very dense material lies near the jaw. The outline is less certain beside it.")
-    return Outline(bone, crowns, tuple(caveats))
-
-
-def _pieces(mask: np.ndarray, voxel_mm3: float) -> tuple[np.ndarray, np.ndarray]:
-    """The piece of each set voxel, counted from 0, and each piece's volume."""
-    numbers = ndimage.label(mask, _TOUCHING)[0][mask] - 1
-    return numbers, np.bincount(numbers) * voxel_mm3
+    sizes, missed_ml = ", ".join(f"{size / 1000:.2f}" for size in pieces_mm3), missed.sum() * sighting.core_mm3 / 1000
+    caveats = {
+        f"Partly covered: the mandible is cut by the {' and '.join(cuts)} edge of the scan. "
+        "Volumes are of the part shown.": bool(cuts),
+        f"The bone is in {len(pieces_mm3)} separate pieces ({sizes} mL). "
+        "Check for a fracture or a resection.": len(pieces_mm3) > 1,
+        "The outline runs across a place with no continuous bone. "
+        "Check for a fracture, a gap or a plate.": grid.bridges_a_gap(pieces_mm3),
+        f"About {missed_ml:.1f} mL that looks like jaw is not in the outline. "
+        "Check for a loose fragment.": missed_ml > 0.3,
+        "One side is much shorter than the other. "
+        "Check for a resection, or a fracture with a displaced condyle.": not cuts and grid.is_lopsided(),
+        "The outline encloses an area of soft-tissue density. "
+        "Check for a cyst or a tumour.": grid.has_soft_interior(),
+        "Metal or very dense material lies near the jaw. "
+        "The outline is less certain beside it.": np.count_nonzero(near.voxels >= METAL_HU) * voxel_mm3 > 50,
+    }  # fmt: skip
+    return Outline(bone, crowns, tuple(caveat for caveat, applies in caveats.items() if applies))
 
 
 def _without_specks(mask: np.ndarray, voxel_mm3: float) -> tuple[np.ndarray, list[float]]:
-    numbers, sizes = _pieces(mask, voxel_mm3)
-    large = sizes >= max(_SPECK_MM3, 1.5 * voxel_mm3)  # one voxel alone shows nothing
+    """The mask, and the volumes of its pieces from the largest down."""
     kept = np.zeros_like(mask)
+    occupied = np.flatnonzero(mask.any((1, 2)))
+    if not occupied.size:
+        return kept, []
+    slab = slice(occupied[0], occupied[-1] + 1)
+    numbers = ndimage.label(mask[slab], np.ones((3, 3, 3)))[0][mask[slab]]
+    sizes = np.bincount(numbers) * voxel_mm3
+    large = sizes >= max(_SPECK_MM3, 1.5 * voxel_mm3)  # one voxel alone shows nothing
     kept[mask] = large[numbers]
     return kept, sorted(sizes[large].tolist(), reverse=True)
 
 
-def _spans_gap(dense: np.ndarray, pieces_mm3: list[float], voxel_mm3: float) -> bool:
-    """An intact cortex holds the bone together even when marrow and metal are taken away."""
-    dense_pieces = np.count_nonzero(_pieces(dense, voxel_mm3)[1] > 600)
-    return bool(dense_pieces > sum(size > 600 for size in pieces_mm3))
+def _within(mask: np.ndarray, scan: Scan, points: np.ndarray) -> np.ndarray:
+    """Whether each point, or one 2 mm from it along an axis, is in the mask."""
+    probes = points[:, None] + 2 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
+    indices = (np.searchsorted(axis, probes[..., n]).clip(0, len(axis) - 1) for n, axis in enumerate(scan.lattice))
+    return np.asarray(mask[tuple(indices)].any(1))
 
 
 def _cut_edges(scan: Scan, window: tuple[slice, ...], bone: np.ndarray, spacing: np.ndarray) -> list[str]:
@@ -126,39 +115,3 @@ def _cut_edges(scan: Scan, window: tuple[slice, ...], bone: np.ndarray, spacing:
     if np.count_nonzero(bone[:, rim]) * spacing[0] * spacing[1] > 25:
         cuts.append("round")
     return cuts
-
-
-def _missed(found: Segmentation, jaw: np.ndarray, scan: Scan) -> tuple[float, float]:
-    """How much of what the finder was sure of lies over 6 mm from the outline: in mm3, and as a share."""
-    cores = found.sighting.cores
-    if not len(cores):
-        return 0.0, 1.0
-    lattice = crop(scan.lattice, found.window)
-    stride = np.maximum(1, (1.5 / scan.spacing_mm).astype(int))
-    sparse = tuple(slice(None, None, step) for step in stride)
-    points = np.stack(
-        [axis[index] for axis, index in zip(crop(lattice, sparse), np.nonzero(jaw[sparse]), strict=True)], 1
-    )
-    distances, _ = KDTree(points, balanced_tree=False).query(cores, distance_upper_bound=6.0)
-    far = np.isinf(distances)
-    return float(far.sum() * found.sighting.core_mm3), float(far.mean())
-
-
-def _is_one_sided(bone: np.ndarray, spacing: np.ndarray) -> bool:
-    """A whole mandible rises to a condyle at both ends of its width."""
-    front_view = bone.max(1)
-    columns = np.flatnonzero(front_view.any(0))
-    third = max(1, len(columns) // 3)
-    right, left = (np.flatnonzero(front_view[:, side].any(1))[-1] for side in (columns[:third], columns[-third:]))
-    width_mm = np.ptp(columns) * spacing[2]
-    return bool(abs(right - left) * spacing[0] > 0.25 * width_mm or width_mm < 55)
-
-
-def _has_soft_interior(bone: np.ndarray, hu: np.ndarray, spacing: np.ndarray) -> bool:
-    """A block of 7 mm with no bone in it is more than a marrow space or the nerve canal."""
-    sparse = tuple(slice(None, None, step) for step in np.maximum(1, np.round(1 / spacing).astype(int)))
-    steps = spacing * [part.step for part in sparse]
-    soft = bone[sparse] & (hu[sparse] < 120) & (hu[sparse] > -20)  # fatty marrow is darker
-    return bool(
-        ndimage.uniform_filter(soft.astype(np.float32), np.maximum(2, np.round(7 / steps).astype(int))).max() > 0.8
-    )

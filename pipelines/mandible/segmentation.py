@@ -6,17 +6,17 @@ from functools import partial
 import numpy as np
 from scipy import ndimage
 
-from models.arrays import Array
 from models.preprocessing import Scan
 from models.resampling import Box, Lattice, bounds, crop, resample
 from models.runtimes.base import Model
 from models.tiling import predict_tiled
 
-LARGEST_JAW_MM = np.array([140.0, 150.0, 160.0])  # height, depth and width, in any usual pose of the head
+_LARGEST_JAW_MM = np.array([140.0, 150.0, 160.0])  # height, depth and width, in any usual pose of the head
 
 _FOUND = 0.4
 _SMALLEST_FIND_MM3 = 200
-_BONE_HU = 150
+_BONE_HU = 300
+_GLANCE_MM = 4.0
 # The paper's box correction.
 _BORDER_VOXELS = 5
 _SETTLED_MM = 2.0
@@ -37,7 +37,7 @@ class Segmentation:
     bone: np.ndarray
     crowns: np.ndarray
     confidence: float  # mean probability inside the outline
-    box_settled: bool
+    box_settled: bool  # at a size that a jaw can have
     sighting: Sighting
 
 
@@ -63,7 +63,8 @@ def segment(scan: Scan, model: Model) -> Segmentation | None:
         # The box only grows: a piece that one stage saw is never cropped away from the next pass.
         grown = anatomy.union(outline)
         settled = bool(clearance.min() >= _BORDER_VOXELS - 0.01) or grown.shift_from(anatomy) < _SETTLED_MM
-        if settled or (grown.size > LARGEST_JAW_MM).any():
+        settled &= (possible := bool((outline.size <= _LARGEST_JAW_MM).all()))
+        if settled or not possible:
             break
         anatomy = grown
 
@@ -85,22 +86,22 @@ def segment(scan: Scan, model: Model) -> Segmentation | None:
 
 def _find(scan: Scan, model: Model) -> Sighting | None:
     preprocessing, device = model.bundle.manifest.preprocessing, scan.device
-    intensity = preprocessing.intensity
-    lattice = preprocessing.finder_lattice(Box.covering(scan.lattice))
-    image: Array = intensity.sample(scan, lattice)
-    skeleton = bounds(image > intensity.of(_BONE_HU), lattice, device)
+    # Most of a scan is air: a glance at every few millimetres finds the part that has any bone.
+    glance = tuple(slice(None, None, max(1, int(_GLANCE_MM / step))) for step in scan.spacing_mm)
+    sparse = crop(scan.lattice, glance)
+    skeleton = bounds(scan.voxels[glance] > _BONE_HU, sparse, device) if min(map(len, sparse)) > 1 else None
     if skeleton is None:
         return None
-    window = skeleton.padded(15).window(lattice)
+    lattice = preprocessing.finder_lattice(skeleton.padded(9))
     probability = predict_tiled(
-        image[window],
+        preprocessing.intensity.sample(scan, lattice),
         partial(model.probabilities, "finder"),
         tile=model.bundle.manifest.networks["finder"].input_shape,
         overlap=24,
-        fill=intensity.air,
+        fill=preprocessing.intensity.air,
         device=device,
     )
-    return _gather(device.download(probability[0]), crop(lattice, window), preprocessing.finder_spacing_mm)
+    return _gather(device.download(probability[0]), lattice, preprocessing.finder_spacing_mm)
 
 
 def _gather(probability: np.ndarray, lattice: Lattice, spacing_mm: float) -> Sighting | None:
@@ -116,7 +117,7 @@ def _gather(probability: np.ndarray, lattice: Lattice, spacing_mm: float) -> Sig
         centres = crop(lattice, part)
         piece = Box(np.array([axis[0] for axis in centres]), np.array([axis[-1] for axis in centres]))
         piece = piece.padded(spacing_mm / 2)
-        if box is not None and (box.union(piece).size > LARGEST_JAW_MM).any():
+        if box is not None and (box.union(piece).size > _LARGEST_JAW_MM).any():
             elsewhere_mm3 = max(elsewhere_mm3, float(sizes[index]))
             continue
         box = box.union(piece) if box else piece

@@ -34,6 +34,20 @@ from pipelines.simulator.shapes import JawShape
 Progress: TypeAlias = Callable[[str, int, int, str], None]  # task, done, total, remark
 
 
+_CARD = """# Mandible model {version}
+
+Outlines the mandible and the lower crowns in conventional CT. Not a certified medical device.
+
+## Training runs
+
+- {runs}
+
+## Evidence
+
+`manifest.json` holds what `jawnode models evaluate --record` has measured. Describe your data here.
+"""
+
+
 @dataclass(frozen=True)
 class Stage:
     name: str
@@ -183,6 +197,7 @@ def write_bundle(
     )
     bundle = Bundle(out, manifest)
     bundle.save()
+    (out / "MODEL_CARD.md").write_text(_CARD.format(version=version, runs="\n- ".join(history)), encoding="utf-8")
     return bundle
 
 

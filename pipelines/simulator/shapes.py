@@ -13,6 +13,7 @@ from scipy.interpolate import RBFInterpolator
 from scipy.spatial.transform import Rotation
 
 from models.resampling import Box
+from pipelines.jaw_points import chin_of, condyles_of, extreme, side_difference
 from pipelines.simulator.canvas import FAR_MM, Canvas
 
 SHAPE_CANVAS = Canvas(Box(np.array([-104.0, -120.0, -76.0]), np.array([28.0, 16.0, 76.0])), 0.8)
@@ -39,9 +40,9 @@ class JawShape:
     def from_mask(cls, mask: np.ndarray, spacing_mm: np.ndarray) -> "JawShape":
         """From a mask whose axes run up, back and left."""
         points = (np.argwhere(mask) * spacing_mm)[:, ::-1]
-        condyles = _condyles(points)
+        condyles = condyles_of(points)
         origin = condyles.mean(0)
-        chin = _extreme(points, (0, -1, -1)) - origin
+        chin = chin_of(points) - origin
         wanted = [[1, 0, 0], [0, -np.cos(_CHIN_BELOW_CONDYLES), -np.sin(_CHIN_BELOW_CONDYLES)]]
         to_source = Rotation.align_vectors([condyles[1] - condyles[0], chin], wanted, weights=[np.inf, 1])[0]
         matrix = to_source.as_matrix()[::-1, ::-1]
@@ -99,10 +100,10 @@ class JawShape:
     def landmarks(self) -> Landmarks:
         sides = [self._points[self._points[:, 0] * side > 15] for side in (-1, 1)]
         return Landmarks(
-            chin=_extreme(self._points, (0, -1, -1)),
-            condyles=_condyles(self._points),
-            coronoids=np.array([_extreme(side[side[:, 1] < -20], (0, -0.3, 1), depth_mm=2) for side in sides]),
-            angles=np.array([_extreme(side, (0, 1, -1)) for side in sides]),
+            chin=chin_of(self._points),
+            condyles=condyles_of(self._points),
+            coronoids=np.array([extreme(side[side[:, 1] < -20], (0, -0.3, 1), depth_mm=2) for side in sides]),
+            angles=np.array([extreme(side, (0, 1, -1)) for side in sides]),
         )
 
     @cached_property
@@ -139,16 +140,4 @@ class JawShape:
 
 def has_both_rami(mask: np.ndarray, spacing_mm: np.ndarray) -> bool:
     """A jaw that lost one side cannot be posed by its condyles."""
-    right, left = _condyles((np.argwhere(mask) * spacing_mm)[:, ::-1])
-    return bool(np.abs(left - right)[1:].max() < 0.4 * (left - right)[0])
-
-
-def _extreme(points: np.ndarray, direction: tuple[float, ...], depth_mm: float = 4.0) -> np.ndarray:
-    reach = points @ (np.array(direction) / np.linalg.norm(direction))
-    return np.asarray(points[reach > reach.max() - depth_mm].mean(0))
-
-
-def _condyles(points: np.ndarray) -> np.ndarray:
-    middle = (points[:, 0].min() + points[:, 0].max()) / 2
-    sides = (points[points[:, 0] < middle], points[points[:, 0] >= middle])
-    return np.array([_extreme(side, (0, 1, 1), depth_mm=7) for side in sides])
+    return side_difference((np.argwhere(mask) * spacing_mm)[:, ::-1]) < 0.25
