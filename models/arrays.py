@@ -1,12 +1,18 @@
 """Where arrays live. Code written against `Device` runs unchanged on NumPy and on torch."""
 
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 Array: TypeAlias = Any  # a NumPy array or a torch tensor, whichever the device holds
+T = TypeVar("T")
+
+_THREADS = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,10 @@ class Device:
 
     def as_float(self, values: Array) -> Array:
         return self.xp.asarray(values, dtype=self.xp.float32)
+
+    def for_each(self, work: Callable[[T], object], items: Iterable[T]) -> None:
+        """Independent pieces of work. torch spreads each over its device itself; NumPy needs threads."""
+        list(_THREADS.map(work, items) if self.xp is np else map(work, items))
 
     def zeros(self, shape: tuple[int, ...]) -> Array:
         return self.xp.zeros(shape, dtype=self.xp.float32, device=self.name)

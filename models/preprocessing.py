@@ -35,16 +35,15 @@ class Intensity(BaseModel):
     limits_hu: tuple[float, float] = (-1000.0, 3000.0)
     knee_hu: float = 500.0
 
-    def of(self, hu: float) -> float:
-        return float(np.arcsinh(hu / self.knee_hu))
-
     @property
     def air(self) -> float:
-        return self.of(self.limits_hu[0])
+        return float(np.arcsinh(self.limits_hu[0] / self.knee_hu))
 
     def sample(self, scan: Scan, target: Lattice) -> Array:
         hu = resample(scan.voxels, scan.lattice, target, limits=self.limits_hu, device=scan.device)
-        return scan.device.xp.asinh(hu / self.knee_hu)
+        hu /= self.knee_hu
+        xp = scan.device.xp
+        return xp.log(xp.sqrt(hu * hu + 1) + hu)  # asinh, which NumPy does not vectorise on most CPUs
 
 
 class Preprocessing(BaseModel):

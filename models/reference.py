@@ -8,7 +8,7 @@ import numpy as np
 from models.bundle import Bundle
 from models.errors import ModelError
 
-RELATIVE_TOLERANCE = 0.02  # root mean square error of the logits, over their standard deviation
+RELATIVE_TOLERANCE = 0.01  # of the logits, in root mean square; bf16 uses about a quarter of it
 DECIDED_LOGIT = 0.5  # a voxel at least this far from the threshold must fall on the same side
 _STRIDE = 3  # every third voxel is stored, which keeps the file small
 
@@ -34,7 +34,7 @@ def check_reference(bundle: Bundle, name: str, network: Callable[[np.ndarray], n
     with np.load(bundle.folder / bundle.manifest.reference.name) as stored:
         image, expected = stored[f"{name}.image"], stored[f"{name}.logits"].astype(np.float32)
     logits = _thin(network(_expand(image, bundle.manifest.networks[name].input_shape)))
-    error = np.sqrt(np.mean((logits - expected) ** 2)) / expected.std()
+    error = np.linalg.norm(logits - expected) / np.linalg.norm(expected)
     flipped = np.count_nonzero((logits * expected < 0) & (np.abs(expected) > DECIDED_LOGIT))
     if flipped or not error <= RELATIVE_TOLERANCE:  # written so that NaN fails
         raise ModelError(

@@ -14,6 +14,7 @@ from models.arrays import HOST, Array, Device
 
 Lattice: TypeAlias = tuple[np.ndarray, ...]  # ascending voxel centres in mm, along z, y and x
 
+_BAND_ROWS = 24
 _MAX_SAMPLES_PER_VOXEL = 3  # averaging more costs time and changes next to nothing
 
 
@@ -115,12 +116,32 @@ def resample(
     Values are first clipped to `limits`. Outside the source they are the lower limit, or 0.
     """
     parts, matrices = zip(*(_weights(a, b, average=average) for a, b in zip(source, target, strict=True)), strict=True)
-    along_z, along_y, along_x = (device.upload(matrix) for matrix in matrices)
     block = device.as_float(values[(..., *parts)])
     if limits:
         block = device.xp.clip(block, *limits)
         block -= limits[0]
-    block = along_y @ (block @ along_x.T)
-    *channels, depth, height, width = block.shape
-    block = (along_z @ block.reshape(*channels, depth, height * width)).reshape(*channels, -1, height, width)
-    return block + limits[0] if limits else block
+    # The axis that shrinks most goes first, which leaves the least for the others.
+    for axis in sorted(range(3), key=lambda axis: matrices[axis].shape[0] / matrices[axis].shape[1]):
+        block = _apply(matrices[axis], block, block.ndim - 3 + axis, device)
+    if limits:
+        block += limits[0]
+    return block
+
+
+def _apply(matrix: np.ndarray, block: Array, axis: int, device: Device) -> Array:
+    """The matrix is a narrow band, so it is applied a few rows at a time, without the zeros beside them."""
+    before, after = tuple(block.shape[:axis]), tuple(block.shape[axis + 1 :])
+    flat = block.reshape(math.prod(before), matrix.shape[1], math.prod(after))
+    result, weights = device.zeros((len(flat), len(matrix), flat.shape[2])), device.upload(matrix)
+
+    def apply_band(first: int) -> None:
+        rows = slice(first, first + _BAND_ROWS)
+        if (used := np.flatnonzero(matrix[rows].any(0))).size:
+            columns = slice(int(used[0]), int(used[-1]) + 1)
+            if after:
+                result[:, rows] = weights[rows, columns] @ flat[:, columns]
+            else:
+                result[:, rows, 0] = flat[:, columns, 0] @ weights[rows, columns].T
+
+    device.for_each(apply_band, range(0, len(matrix), _BAND_ROWS))
+    return result.reshape(*before, len(matrix), *after)

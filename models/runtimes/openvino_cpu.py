@@ -4,6 +4,7 @@ import os
 from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from models.arrays import HOST, Array
 from models.bundle import Bundle, Network
@@ -13,13 +14,16 @@ from models.runtimes.base import Executable
 class OpenVinoRuntime:
     device = HOST
 
-    def __init__(self) -> None:
+    def __init__(self, *, full_precision: bool = False) -> None:
         os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # the import reports to an analytics service otherwise
         import openvino
 
         self._core = openvino.Core()
-        self._precision = "bf16" if "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f32"
-        self.description = f"OpenVINO {openvino.__version__.split('-')[0]} {self._precision} on CPU"
+        has_bf16 = "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        self.precision = "bf16" if has_bf16 and not full_precision else "f32"
+        self.description = f"OpenVINO {openvino.__version__.split('-')[0]} {self.precision} on CPU"
+        # After each resampling NumPy's BLAS threads would go on spinning, on the cores that the network needs.
+        threadpool_limits(1, user_api="blas")
 
     def active(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -27,7 +31,7 @@ class OpenVinoRuntime:
     def load(self, bundle: Bundle, network: Network) -> Executable:
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": self._precision,
+            "INFERENCE_PRECISION_HINT": self.precision,
             "ENABLE_CPU_PINNING": False,  # the receiver shares these cores
         }
         request = self._core.compile_model(bundle.path_of(network), "CPU", settings).create_infer_request()

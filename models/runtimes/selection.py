@@ -18,13 +18,14 @@ log = logging.getLogger(__name__)
 RuntimeName: TypeAlias = Literal["tensorrt", "torch", "openvino"]
 RuntimeChoice: TypeAlias = Literal["auto", RuntimeName]
 Candidates: TypeAlias = Mapping[RuntimeName, Callable[[], Runtime]]
+Cause: TypeAlias = Literal["absent", "failed", "out_of_memory"]
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class PassedOver:
     runtime: RuntimeName
-    cause: Literal["absent", "failed", "out_of_memory"]
+    cause: Cause
     reason: str
 
 
@@ -66,8 +67,7 @@ class Models:
         self.passed_over: list[PassedOver] = []
         for name in options if choice == "auto" else [choice]:
             try:
-                runtime = options[name]()
-                self._chosen = self._load(runtime)
+                self._chosen = self._load(name, options[name]())
                 break
             except Exception as error:  # a driver or a vendor's library may raise anything
                 self._pass_over(name, "absent" if isinstance(error, RuntimeUnavailableError) else "failed", error)
@@ -75,18 +75,22 @@ class Models:
             reasons = "; ".join(f"{item.runtime}: {item.reason}" for item in self.passed_over)
             lead = "No runtime works" if choice == "auto" else "The pinned runtime cannot be used"
             raise ModelError(f"{lead} ({reasons}).")
-        self.runtime, self.description = name, runtime.description
+        self.runtime, self.description = name, next(iter(self._chosen.values())).runtime.description
         # Loaded now, so that no study waits for it.
-        self._reserve = self._chosen if name == "openvino" else self._load(options["openvino"]())
+        self._reserve = self._chosen if name == "openvino" else self._load("openvino", options["openvino"]())
 
-    def _load(self, runtime: Runtime) -> dict[str, Model]:
-        return {pipeline: Model(bundle, runtime) for pipeline, bundle in self.bundles.items()}
+    def _load(self, name: RuntimeName, runtime: Runtime) -> dict[str, Model]:
+        try:
+            return {pipeline: Model(bundle, runtime) for pipeline, bundle in self.bundles.items()}
+        except ModelError as error:
+            if name != "openvino" or not isinstance(runtime, OpenVinoRuntime) or runtime.precision == "f32":
+                raise
+            self._pass_over(name, "failed", f"in {runtime.precision}, {error}")
+            return self._load(name, OpenVinoRuntime(full_precision=True))
 
-    def _pass_over(
-        self, name: RuntimeName, cause: Literal["absent", "failed", "out_of_memory"], error: Exception
-    ) -> None:
-        log.log(logging.INFO if cause == "absent" else logging.WARNING, "Not using %s: %s", name, error)
-        self.passed_over.append(PassedOver(name, cause, str(error)))
+    def _pass_over(self, name: RuntimeName, cause: Cause, reason: object) -> None:
+        log.log(logging.INFO if cause == "absent" else logging.WARNING, "Not using %s: %s", name, reason)
+        self.passed_over.append(PassedOver(name, cause, str(reason)))
 
     def run(self, pipeline: str, job: Callable[[Model], T]) -> tuple[T, str]:
         """The job's result, and the description of the runtime that made it."""
