@@ -7,6 +7,7 @@ import numpy as np
 from pydicom import Dataset
 
 from dicom_io.errors import InputError
+from dicom_io.headers import value_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class Frame:
 
 def frames_of(header: Dataset) -> list[Frame]:
     try:
-        count = int(header.get("NumberOfFrames") or 1)
+        count = int(value_of(header, "NumberOfFrames") or 1)
         if "PerFrameFunctionalGroupsSequence" in header:
             return [_frame(header, index) for index in range(count)]
         if count > 1:
@@ -45,10 +46,10 @@ def _frame(header: Dataset, index: int | None) -> Frame:
 
     def lookup(sequence: str, keyword: str) -> Any:
         places = [*(item for group in groups for item in group.get(sequence, [])), header]
-        return next((value for place in places if (value := place.get(keyword)) is not None), None)
+        return next((value for place in places if (value := value_of(place, keyword)) is not None), None)
 
     def numbers(sequence: str, keyword: str, count: int) -> np.ndarray:
-        values = np.array(lookup(sequence, keyword), float)
+        values = np.array(list(lookup(sequence, keyword) or ()), float)
         if values.shape != (count,) or not np.isfinite(values).all():
             raise InputError(f"it has no usable {keyword}, and millimetres are never guessed")
         return values
@@ -65,7 +66,7 @@ def _frame(header: Dataset, index: int | None) -> Frame:
         numbers("PlanePositionSequence", "ImagePositionPatient", 3),
         orientation,
         pixel_spacing,
-        (int(header.Rows), int(header.Columns)),
+        (int(value_of(header, "Rows")), int(value_of(header, "Columns"))),
         slope=float(lookup("PixelValueTransformationSequence", "RescaleSlope") or 1),
         intercept=float(lookup("PixelValueTransformationSequence", "RescaleIntercept") or 0),
     )

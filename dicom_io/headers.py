@@ -2,12 +2,15 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import pydicom
 from pydicom import Dataset, uid
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.multival import MultiValue
+from pydicom.tag import Tag
 
 from dicom_io.errors import InputError
 from dicom_io.findings import SeriesFacts
@@ -31,15 +34,34 @@ def read_header(source: Path | BinaryIO) -> Dataset:
     except Exception as error:  # a parser that meets arbitrary bytes fails in arbitrary ways
         raise InputError(f"the file cannot be read as DICOM ({type(error).__name__})") from error
     if missing:
-        raise InputError(f"the file is damaged or not DICOM: it has no {missing[0]}")
+        raise InputError(f"the file is damaged or not DICOM: no {missing[0]} can be read")
     if "TransferSyntaxUID" not in header.file_meta:  # old archives store the bare dataset
         implicit = header.original_encoding[0]
         header.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
     return header
 
 
+def value_of(header: Dataset, keyword: str) -> Any:
+    """As `header.get`. A series repeats most values in every file, and each is converted only once."""
+    stored = header.get_item(_tag(keyword), keep_deferred=True)
+    if not isinstance(stored, RawDataElement) or stored.value is None or keyword.endswith("Sequence"):
+        return None if stored is None else header[stored.tag].value
+    character_set = header.original_character_set
+    return _converted(
+        stored._replace(value_tell=0), (character_set,) if isinstance(character_set, str) else tuple(character_set)
+    )
+
+
+_tag = cache(Tag)
+
+
+@lru_cache(maxsize=512)
+def _converted(stored: RawDataElement, encodings: tuple[str, ...]) -> Any:
+    return convert_raw_data_element(stored, encoding=list(encodings)).value
+
+
 def text(header: Dataset, keyword: str) -> str:
-    value = header.get(keyword)
+    value = value_of(header, keyword)
     if isinstance(value, MultiValue):
         return "\\".join(map(str, value))
     return "" if value is None else str(value)

@@ -12,18 +12,29 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset, uid
 from pydicom.pixels import get_decoder
+from xxhash import xxh3_128_digest
 
 from dicom_io import codecs
 from dicom_io.errors import InputError
 from dicom_io.findings import Declined
 from dicom_io.frames import Frame, frames_of
-from dicom_io.headers import image_type, patient_identity, text
+from dicom_io.headers import image_type, patient_identity, text, value_of
 from dicom_io.volume import Geometry, Volume
 
 MAX_VOXELS = 2**30
 MIN_SLICES = 8
 _SAME_PLACE_MM = 0.02
 _PADDING_HU = -1024
+_LARGEST_VALUE = 32767
+_PIXEL_LAYOUT = {
+    "rows": "Rows",
+    "columns": "Columns",
+    "samples_per_pixel": "SamplesPerPixel",
+    "photometric_interpretation": "PhotometricInterpretation",
+    "bits_allocated": "BitsAllocated",
+    "bits_stored": "BitsStored",
+    "pixel_representation": "PixelRepresentation",
+}
 _ALWAYS_LOSSY = {uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless}
 
 
@@ -48,6 +59,8 @@ class SeriesReader:
         frames = _without_repeats(_largest_stack(every_frame))
         if len(frames) < MIN_SLICES:
             return _too_few(frames)
+        if any(frame.index is not None for frame in frames) and len({id(frame.header) for frame in frames}) > 1:
+            return Declined("refused", "The volume is spread over several multi-frame images, which is not supported.")
         if min(frames[0].size) < 2 or len(frames) * frames[0].size[0] * frames[0].size[1] > MAX_VOXELS:
             return Declined("refused", f"The images are empty, or the series has more than {MAX_VOXELS:,} voxels.")
 
@@ -109,7 +122,7 @@ class SeriesReader:
             try:
                 for number in numbers:
                     _decode_frame(frames[number], voxels[number])
-                    digests[number] = hashlib.sha256(voxels[number]).digest()
+                    digests[number] = xxh3_128_digest(voxels[number].data)
             except Exception as error:  # each codec has errors of its own
                 self._note_damage(header, f"its pixels cannot be decoded ({str(error).splitlines()[-1].strip()})")
             if "PixelData" in header:
@@ -170,11 +183,14 @@ def _decode_frame(frame: Frame, out: np.ndarray) -> None:
     header = frame.header
     syntax = header.file_meta.TransferSyntaxUID
     plugin = codecs.PLUGIN if codecs.is_available(syntax) else ""
-    stored, _ = get_decoder(syntax).as_array(header, index=frame.index, decoding_plugin=plugin)
-    if frame.slope == 1 and frame.intercept.is_integer():
-        values = np.add(stored, int(frame.intercept), dtype=np.int32)
+    layout = {option: value_of(header, keyword) for option, keyword in _PIXEL_LAYOUT.items()}
+    layout |= {"number_of_frames": int(value_of(header, "NumberOfFrames") or 1), "pixel_keyword": "PixelData"}
+    stored, _ = get_decoder(syntax).as_array(header.PixelData, index=frame.index, decoding_plugin=plugin, **layout)
+    shift = int(frame.intercept)
+    extremes = (shift, int(stored.min()) + shift, int(stored.max()) + shift)
+    if frame.slope == 1 and frame.intercept == shift and max(map(abs, extremes)) <= _LARGEST_VALUE:
+        np.add(stored, shift, out=out, dtype=np.int16, casting="unsafe")  # nearly every CT, in one pass
     else:
-        values = np.rint(stored * frame.slope + frame.intercept)
-    np.clip(values, -32768, 32767, out=out, casting="unsafe")
+        out[:] = np.rint(stored * frame.slope + frame.intercept).clip(-_LARGEST_VALUE, _LARGEST_VALUE)
     if isinstance(padding := header.get("PixelPaddingValue"), int):
         out[stored == np.array(padding).astype(stored.dtype)] = _PADDING_HU

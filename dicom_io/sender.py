@@ -96,6 +96,8 @@ def _store(link: Association, dataset: Dataset) -> Receipt:
         status = link.send_c_store(dataset).get("Status")
     except RuntimeError:  # the association has ended
         status = None
+    except ValueError:
+        return Receipt("rejected", f"{dataset.SOPClassUID.name} cannot be encoded in a syntax that it accepts")
     if status is None:
         return Receipt("unavailable", "the association ended without an answer")
     if code_to_category(status) in (STATUS_SUCCESS, STATUS_WARNING):

@@ -70,7 +70,7 @@ class Config(BaseSettings):
 
     data_dir: Path = Path("jawnode-data")
     settle_seconds: Seconds = 5
-    incomplete_wait_seconds: Seconds = 120
+    incomplete_wait_seconds: Seconds = 60
     series_timeout_seconds: Annotated[Seconds, Field(gt=0)] = 300
     dicom: Dicom = Dicom()
     web: Web = Web()
@@ -149,4 +149,6 @@ def _explain(problem: Any) -> str:
         similar = difflib.get_close_matches(key.lower(), known, 1)
         hint = "; it belongs in another section" if key in known else f"; did you mean {similar[0]}?" if similar else ""
         message = f"unknown setting{hint}"
+    elif problem["type"] == "string_pattern_mismatch":
+        message = "an AE title holds only ASCII letters, digits, spaces and punctuation, and no backslash"
     return f"{place}: {message}" if place else str(message)

@@ -84,7 +84,7 @@ class Dispatcher:
             warning = " An earlier result for this series was sent, and may no longer hold." * sent
             change_state(series, outcome.status, outcome.reason + warning)
             return
-        peers = [peer for peer in self._config.peers if peer.ae_title in series.senders]
+        peers = [peer for peer in self._config.peers if peer.accept_from and peer.ae_title in series.senders]
         if destinations := sorted({title for peer in peers for title in peer.destinations}):
             queue_deliveries(series.results[-1], destinations)
         else:

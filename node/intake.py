@@ -58,7 +58,7 @@ def _record(session: Session, sender: str, header: Dataset, path: str) -> str | 
     session.add(study)
     session.flush()
     series = session.scalar(select(Series).filter_by(study_id=study.id, uid=series_uid)) or Series(
-        study_id=study.id, uid=series_uid, senders=[], revision=0, state="receiving", reason="new"
+        study_id=study.id, uid=series_uid, senders=[], revision=0, state="", reason=""
     )
     series.last_received_at = now
     series.patient_id, series.patient_name = text(header, "PatientID"), text(header, "PatientName")

@@ -1,8 +1,10 @@
 """One series, from its headers to its verdict and result files. `run` and `serve` both call this."""
 
 import hashlib
+import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -35,6 +37,8 @@ def open_bundles(chosen: Mapping[str, Path]) -> dict[str, Bundle]:
 
 
 def load_models(config: Config, *, gpu: int = 0) -> Models:
+    # Threads that work in NumPy need the GIL briefly but often, and by default wait 5 ms for it each time.
+    sys.setswitchinterval(0.0002)
     options = candidates(gpu=gpu, engine_folder=config.engine_folder)
     return Models(open_bundles(config.models.chosen()), options, config.runtime.use)
 
@@ -92,6 +96,8 @@ def process_series(
     if previous:
         replaces = previous.replaces if previous.job_id == job_id else previous.result_id
     context = Context(source, _digest(job_id, replaces), f"jawnode {kind}", bundle.identity, runtime, replaces)
+    with watch.stage("encode"):
+        files = _write_objects(findings, context, folder)
     result = Result(
         job_id=job_id,
         result_id=context.result_id,
@@ -101,7 +107,7 @@ def process_series(
         confidence=round(findings.confidence, 4),
         caveats=findings.caveats,
         measurements={f"{s.label} volume": Value(value=round(s.volume_mm3), unit="mm3") for s in findings.segments},
-        files=_write_objects(findings, context, folder, watch),
+        files=files,
     )
     return Outcome(
         kind=kind,
@@ -143,20 +149,19 @@ def _provenance(source: Source, context: Context) -> list[str]:
     ]
 
 
-def _write_objects(findings: Findings, context: Context, folder: Path, watch: _Stopwatch) -> tuple[ResultFile, ...]:
-    with watch.stage("picture"):
-        picture = draw_sheet(context.source.volume, findings, _provenance(context.source, context))
-    with watch.stage("encode"):
+def _write_objects(findings: Findings, context: Context, folder: Path) -> tuple[ResultFile, ...]:
+    folder.mkdir(parents=True, exist_ok=True)
+
+    def save(name: str, dataset: Dataset) -> ResultFile:
+        dataset.save_as(folder / name, enforce_file_format=True)
+        return ResultFile(name=name, sop_uid=dataset.SOPInstanceUID, series_uid=dataset.SeriesInstanceUID)
+
+    # Drawing is mostly outside the GIL and encoding mostly inside it, so the two share the cores well.
+    with ThreadPoolExecutor(1) as pool:
+        picture = pool.submit(draw_sheet, context.source.volume, findings, _provenance(context.source, context))
         seg = write_seg(findings, context)
-        objects = {
-            "seg": seg,
-            "sr": write_report(findings, seg, context),
-            "sc": write_capture(picture, findings, context),
-        }
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, dataset in objects.items():
-            dataset.save_as(folder / f"{name}.dcm", enforce_file_format=True)
-    return tuple(
-        ResultFile(name=f"{name}.dcm", sop_uid=dataset.SOPInstanceUID, series_uid=dataset.SeriesInstanceUID)
-        for name, dataset in objects.items()
-    )
+        return (
+            save("seg.dcm", seg),
+            save("sr.dcm", write_report(findings, seg, context)),
+            save("sc.dcm", write_capture(picture.result(), findings, context)),
+        )

@@ -8,6 +8,8 @@ from typing import Any
 
 from pydicom import DataElement, Dataset
 from pydicom.datadict import dictionary_VR
+from pydicom.dataelem import RawDataElement
+from pydicom.tag import BaseTag
 
 from dicom_io.headers import MANUFACTURER, read_header
 from dicom_io.reading import Source
@@ -25,16 +27,26 @@ _OPTIONAL = (
     "IssuerOfAccessionNumberSequence", "StudyDescription", "PatientAge",
     "PatientIdentityRemoved", "DeidentificationMethod", "DeidentificationMethodCodeSequence",
 )  # fmt: skip
-_REFERENCED = (
-    "SOPClassUID", "SOPInstanceUID", "StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID", "Modality",
-    "Rows", "Columns", "NumberOfFrames", "ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing",
-    "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence", "LossyImageCompression",
+_PER_SERIES = (
+    "StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID", "LossyImageCompression",
+    "Rows", "Columns", "ImageOrientationPatient", "PixelSpacing", "SharedFunctionalGroupsSequence",
 )  # fmt: skip
+_PER_IMAGE = (
+    "SOPClassUID",
+    "SOPInstanceUID",
+    "ImagePositionPatient",
+    "NumberOfFrames",
+    "PerFrameFunctionalGroupsSequence",
+)
 
 
 def derived_uid(*parts: str) -> str:
     """The same parts always give the same UID, so a repeated step makes no second object (PS3.5 B.2)."""
     return f"2.25.{int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:16])}"
+
+
+def _elements(header: Dataset, keywords: tuple[str, ...]) -> dict[BaseTag, DataElement | RawDataElement]:
+    return {(element := header[keyword]).tag: element for keyword in keywords if keyword in header}
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,17 +76,18 @@ class Context:
 
     def reference(self, slice_index: int) -> Dataset:
         """The source image as highdicom needs it: where it lies, and blanks for whose it is."""
-        header, stand_in = self.source.frames[slice_index].header, Dataset()
-        for keyword in _REFERENCED:
-            if keyword in header:
-                stand_in[keyword] = header[keyword]
+        return Dataset(self._shared_by_sources | _elements(self.source.frames[slice_index].header, _PER_IMAGE))
+
+    @cached_property
+    def _shared_by_sources(self) -> dict[BaseTag, DataElement | RawDataElement]:
+        shared = Dataset(_elements(self.source.frames[0].header, _PER_SERIES))
         for keyword in _REQUIRED:
-            setattr(stand_in, keyword, None)
-        if not stand_in.get("FrameOfReferenceUID"):
-            stand_in.FrameOfReferenceUID = derived_uid(stand_in.SeriesInstanceUID, "frame of reference")
-        stand_in.Modality = "CT"
-        stand_in.SliceThickness = round(float(self.source.volume.geometry.spacing_mm[0]), 6)
-        return stand_in
+            setattr(shared, keyword, None)
+        if not shared.get("FrameOfReferenceUID"):
+            shared.FrameOfReferenceUID = derived_uid(shared.SeriesInstanceUID, "frame of reference")
+        shared.Modality = "CT"
+        shared.SliceThickness = round(float(self.source.volume.geometry.spacing_mm[0]), 6)
+        return dict(shared.items())
 
     @cached_property
     def _identity(self) -> list[DataElement]:
@@ -86,9 +99,8 @@ class Context:
                 continue
             stored, representation = header.get_item(keyword), dictionary_VR(keyword)
             if representation in ("PN", "LO", "SH") and isinstance(stored.value, bytes):
-                elements.append(
-                    DataElement(keyword, representation, stored.value, already_converted=representation != "PN")
-                )
+                value = stored.value.rstrip(b"\0 ")  # some devices pad with NUL, which the standard forbids
+                elements.append(DataElement(keyword, representation, value, already_converted=representation != "PN"))
             else:
                 elements.append(header[keyword])
         return elements

@@ -7,7 +7,7 @@ from pydicom import Dataset, uid
 from scipy import ndimage
 
 from dicom_io.findings import Findings, Segment
-from dicom_io.writers.context import UNVERIFIED, Context, derived_uid
+from dicom_io.writers.context import Context, derived_uid
 
 _COMMENT = CodedConcept("121106", "DCM", "Comment")
 _VOLUME = CodedConcept("118565006", "SCT", "Volume")
@@ -29,7 +29,7 @@ def _comment(words: str) -> hd.sr.TextContentItem:
 
 
 def _group(
-    number: int, segment: Segment, seg: Dataset, context: Context, notes: list[str]
+    number: int, segment: Segment, seg: Dataset, context: Context, notes: tuple[str, ...]
 ) -> hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations:
     index, row, column = _anchor(segment)
     image, frame = context.reference(index), context.source.frames[index].index
@@ -58,21 +58,20 @@ def _group(
     group[0].ContentSequence.extend(
         hd.sr.Measurement(_VOLUME, round(segment.volume_mm3), _CUBIC_MM, referenced_coordinates=[point])
     )
-    # OHIF takes a group's first comment for its name.
+    # OHIF labels the point with these, and shows no other name.
     group[0].ContentSequence.extend(map(_comment, [segment.label, *notes]))
     return group
 
 
 def write_report(findings: Findings, seg: Dataset, context: Context) -> Dataset:
     device = hd.sr.DeviceObserverIdentifyingAttributes(uid=derived_uid(context.algorithm), name=context.algorithm)
-    notes = [f"{UNVERIFIED}.", *findings.caveats]
     content = hd.sr.MeasurementReport(
         observation_context=hd.sr.ObservationContext(
             observer_device_context=hd.sr.ObserverContext(CodedConcept("121007", "DCM", "Device"), device)
         ),
         procedure_reported=_CT_PROCEDURE,
         imaging_measurements=[
-            _group(number, segment, seg, context, notes if number == 1 else [])
+            _group(number, segment, seg, context, findings.caveats if number == 1 else ())
             for number, segment in enumerate(findings.segments, 1)
         ],
     )

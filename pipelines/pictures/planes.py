@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
+from PIL import Image
 from scipy import ndimage
 
 from dicom_io.findings import Segment
 from dicom_io.volume import Volume
 
 WINDOW_HU = (-400, 1800)
+_COARSER = 2
 
 
 def draw_plane(
@@ -20,17 +22,27 @@ def draw_plane(
     size: tuple[int, int],
     mm_per_pixel: float,
 ) -> np.ndarray:
-    width, height = size
-    right, down = ((np.arange(count) - (count - 1) / 2) * mm_per_pixel for count in size)
+    # CT holds no detail as fine as a panel's pixel, so the volume is sampled at every other one.
+    width, height = (count // _COARSER for count in size)
+    right, down = ((np.arange(count) - (count - 1) / 2) * mm_per_pixel * _COARSER for count in (width, height))
     points = centre + right[None, :, None] * camera[0] + down[:, None, None] * camera[1]
     indices = volume.geometry.to_indices(points.reshape(-1, 3)).T
+
+    def enlarged(samples: np.ndarray) -> np.ndarray:
+        return np.asarray(Image.fromarray(samples.reshape(height, width)).resize(size, Image.Resampling.BICUBIC))
+
     hu = ndimage.map_coordinates(volume.voxels, indices, np.float32, order=1, cval=WINDOW_HU[0], prefilter=False)
     hu[np.isin(np.floor(indices[0]), volume.geometry.gaps)] = WINDOW_HU[0]  # missing slices are not invented
-    grey = np.interp(hu, WINDOW_HU, (0, 255)).astype(np.uint8).reshape(height, width)
-    picture = np.repeat(grey[..., None], 3, 2)
+    picture = np.repeat(enlarged(np.interp(hu, WINDOW_HU, (0, 255)).astype(np.uint8))[..., None], 3, 2)
     for segment in segments:
         within = indices - np.array([[part.start] for part in segment.window])
         share = ndimage.map_coordinates(segment.mask.view(np.uint8), within, np.float32, order=1, prefilter=False)
-        inside = share.reshape(height, width) >= 0.5
-        picture[ndimage.binary_dilation(inside) & ~ndimage.binary_erosion(inside)] = segment.colour
+        picture[_boundary(enlarged(share) >= 0.5)] = segment.colour
     return picture
+
+
+def _boundary(inside: np.ndarray) -> np.ndarray:
+    """The pixels on both sides of an edge."""
+    padded = np.pad(inside, 1, mode="edge")
+    neighbours = (padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:])
+    return np.asarray(np.any([neighbour != inside for neighbour in neighbours], 0))

@@ -1,7 +1,6 @@
 """Lays out the result sheet. It names no patient, so nothing identifying is burned in."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
 import numpy as np
@@ -44,41 +43,21 @@ def draw_sheet(volume: Volume, findings: Findings, provenance: Sequence[str]) ->
         "Coronal": (1, np.median(points[(reach := points @ (0, 1, 1)) >= np.percentile(reach, 96), 1])),
         "Sagittal": (0, np.median(points[points[:, 1] <= np.percentile(points[:, 1], 3), 0])),
     }
-    jobs = {}
+    panels = []
     for title, directions in _PLANES.items():
         centre, camera = middle.copy(), np.array(directions, float)
         centre[through[title][0]] = through[title][1]
-        jobs[title] = (
-            camera,
-            partial(
-                draw_plane,
-                volume,
-                findings.segments,
-                centre=centre,
-                camera=camera,
-                size=PANEL,
-                mm_per_pixel=mm_per_pixel,
-            ),
+        plane = draw_plane(
+            volume, findings.segments, centre=centre, camera=camera, size=PANEL, mm_per_pixel=mm_per_pixel
         )
+        panels.append(_annotated(plane, title, camera, mm_per_pixel))
     for title, angles in _VIEWS.items():
-        jobs[title] = _camera(*angles), partial(solid.render, _camera(*angles), PANEL, _CARD)
-    with ThreadPoolExecutor(2) as pool:
-        panels = list(pool.map(lambda job: job[1](), reversed(jobs.values())))[::-1]  # the slow ones first
-    return compose(
-        [(title, jobs[title][0], pixels) for title, pixels in zip(jobs, panels, strict=True)],
-        findings,
-        provenance,
-        mm_per_pixel,
-    )
+        camera = _camera(*angles)
+        panels.append(_annotated(solid.render(camera, PANEL, _CARD), title, camera, None))
+    return _compose([*panels, _numbers(findings, provenance)], findings)
 
 
-def compose(
-    panels: Sequence[tuple[str, np.ndarray, np.ndarray]],
-    findings: Findings,
-    provenance: Sequence[str],
-    mm_per_pixel: float,
-) -> np.ndarray:
-    """`panels` are five of (title, camera, pixels); the first three are planes at the given scale."""
+def _compose(panels: Sequence[Image.Image], findings: Findings) -> np.ndarray:
     width, height = PANEL
     page_width = 3 * width + 4 * _GUTTER
     notes = [line for caveat in findings.caveats for line in _wrap(caveat, 18, page_width - 4 * _GUTTER)]
@@ -88,10 +67,8 @@ def compose(
     pen.text((_GUTTER + 4, _HEADER / 2), findings.title, _INK, _font(28), "lm")
     pen.text((page_width - _GUTTER - 4, _HEADER / 2), "Machine-made and unverified", _WARNING, _font(20), "rm")
 
-    corners = [(_GUTTER + n % 3 * (width + _GUTTER), _HEADER + n // 3 * (height + _GUTTER)) for n in range(6)]
-    for number, (title, camera, pixels) in enumerate(panels):
-        page.paste(_annotated(pixels, title, camera, mm_per_pixel if number < len(_PLANES) else None), corners[number])
-    page.paste(_numbers(findings, provenance), corners[-1])
+    for number, panel in enumerate(panels):
+        page.paste(panel, (_GUTTER + number % 3 * (width + _GUTTER), _HEADER + number // 3 * (height + _GUTTER)))
     for number, line in enumerate(notes):
         pen.text((_GUTTER + 4, notes_top + 26 * number), line, _WARNING, _font(18))
     footer = "Check the outline against the source images before use. jawnode is not a certified medical device."
