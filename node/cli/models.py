@@ -96,7 +96,7 @@ def train(
 ) -> None:
     """Train the mandible networks. Run the same command again to resume."""
     from models.bundle import SHIPPED_BUNDLES, Bundle
-    from pipelines.mandible import datasets
+    from pipelines.mandible import datasets, decoys
     from pipelines.mandible.labels import PIPELINE
     from pipelines.mandible.self_labelling import self_labelled
 
@@ -110,16 +110,17 @@ def train(
     if start_from:
         previous = Bundle.open(SHIPPED_BUNDLES / PIPELINE if start_from == "shipped" else Path(start_from))
     sources = [datasets.read_dataset(folder, "train") for folder in data or []]
+    sources += [decoys.upper_parts(source, weight=0.12) for source in sources]
     if shapes:
         sources += [
             datasets.simulated(shapes, "train", per_shape=per_shape, seed=seed),
-            datasets.jawless(8 * per_shape, seed=seed),
+            decoys.limbs(6 * per_shape, seed=seed),
         ]
     for folder in unlabelled or []:
         if previous is None:
             raise JawnodeError("--unlabelled needs --from: that model makes the labels.")
         label = partial(self_labelled, folder.resolve().name, _only_volume(folder), seed=seed)
-        sources.append(_on_best_runtime(previous).run(PIPELINE, label)[0])
+        sources += _on_best_runtime(previous).run(PIPELINE, label)[0]
 
     recipe = Recipe(
         sources, version or date.today().isoformat(), finder_steps, segmenter_steps, learning_rate, seed, previous

@@ -19,7 +19,6 @@ from models.preprocessing import Scan
 from models.resampling import bounds
 from pipelines.image_files import read_scan
 from pipelines.simulator.head import Patient, build_head
-from pipelines.simulator.limb import build_limb
 from pipelines.simulator.scanner import Protocol, acquire
 from pipelines.simulator.shapes import JawShape, has_both_rami
 from pipelines.simulator.surroundings import AIR_HU
@@ -36,6 +35,7 @@ _CROWN_REACH_MM = 14
 class Case:
     name: str
     load: Callable[[], Labelled]
+    decoy: bool = False  # the segmenter trains on a box round any bone, not round the jaw
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def read_dataset(folder: Path, split: Split) -> Source:
         cases = _openkbp_cases(folder, split)
     else:
         raise InputError(f"{folder} holds neither an nnU-Net dataset.json nor OpenKBP's cases.csv.")
-    return Source(folder.resolve().name, cases, real=True, weight=0.4, fingerprint=files_fingerprint(folder))
+    return Source(folder.resolve().name, cases, real=True, weight=0.5, fingerprint=files_fingerprint(folder))
 
 
 def _nnunet_cases(folder: Path, split: Split) -> list[Case]:
@@ -176,13 +176,3 @@ def simulated(shapes: Path, split: Split, *, per_shape: int, seed: int) -> Sourc
 def _simulate(readings: tuple[Path, ...], seed: tuple[int, ...]) -> Labelled:
     rng = np.random.default_rng(seed)
     return acquire(build_head(read_shape(readings), Patient.random(rng), rng), Protocol.random(rng), rng)
-
-
-def jawless(count: int, *, seed: int) -> Source:
-    cases = [Case(f"limb-{number}", partial(_simulate_limb, (seed, number))) for number in range(count)]
-    return Source("simulated limbs", cases, real=False, weight=0.15, fingerprint=f"limbs {count} {seed}")
-
-
-def _simulate_limb(seed: tuple[int, ...]) -> Labelled:
-    rng = np.random.default_rng(seed)
-    return acquire(build_limb(rng), Protocol(pixel_mm=1.5, slice_mm=2.0), rng)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from models.examples import Example
-from models.preprocessing import Preprocessing
+from models.preprocessing import Preprocessing, Scan
 from models.resampling import Box, bounds, resample
 from pipelines.mandible.datasets import Case
 
@@ -23,8 +23,9 @@ def prepare(case: Case, folder: Path, preprocessing: Preprocessing) -> None:
     segmenter_file.parent.mkdir(exist_ok=True)
     scan, targets = case.load()
 
-    if anatomy := bounds((targets > 0.5).any(0), scan.lattice):
-        jitter = np.random.default_rng(zlib.crc32(case.name.encode())).uniform(-2, 4, (2, 3))  # the finder's error
+    rng = np.random.default_rng(zlib.crc32(case.name.encode()))
+    if anatomy := _any_bone(scan, rng) if case.decoy else bounds((targets > 0.5).any(0), scan.lattice):
+        jitter = rng.uniform(-2, 4, (2, 3))  # the finder's error
         box = preprocessing.box_around(Box(anatomy.low - jitter[0], anatomy.high + jitter[1]))
         box = box.padded(box.size * _CONTEXT_VOXELS / SEGMENTER_SIZE)
         lattice = box.lattice((SEGMENTER_SIZE + 2 * _CONTEXT_VOXELS,) * 3)
@@ -37,3 +38,12 @@ def prepare(case: Case, folder: Path, preprocessing: Preprocessing) -> None:
     # Doubled, so that a ramus thinner than a voxel still counts as found.
     jaw = np.where(bone < 0, bone, 2 * (bone + crowns.clip(0)))
     Example.pack(preprocessing.intensity.sample(scan, lattice), jaw[None]).save(finder_file)
+
+
+def _any_bone(scan: Scan, rng: np.random.Generator) -> Box | None:
+    bone = np.flatnonzero(scan.voxels > 500)
+    if not bone.size:
+        return None
+    index = np.unravel_index(rng.choice(bone), scan.voxels.shape)
+    centre = np.array([axis[at] for axis, at in zip(scan.lattice, index, strict=True)])
+    return Box(centre, centre).at_least(rng.uniform((60, 60, 60), (100, 140, 140)))

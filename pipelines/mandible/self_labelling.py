@@ -14,10 +14,12 @@ from scipy import ndimage
 from dicom_io.errors import InputError
 from dicom_io.findings import Declined
 from dicom_io.volume import Volume
-from models.resampling import Box, bounds, crop, resample
+from models.preprocessing import Scan
+from models.resampling import Box, Lattice, bounds, crop, resample
 from models.runtimes.base import Model
 from pipelines.mandible import plausibility
 from pipelines.mandible.datasets import Case, Labelled, Source
+from pipelines.mandible.decoys import upper_parts
 from pipelines.mandible.segmentation import segment
 from pipelines.simulator.canvas import Canvas
 from pipelines.simulator.head import Head
@@ -27,7 +29,7 @@ from pipelines.upright import Upright
 _RESCANS = 24
 
 
-def self_labelled(name: str, volume: Volume, model: Model, *, seed: int) -> Source:
+def self_labelled(name: str, volume: Volume, model: Model, *, seed: int) -> list[Source]:
     scan = Upright(volume).scan
     found = segment(scan, model)
     outline = plausibility.check(scan, found) if found else plausibility.NO_MANDIBLE
@@ -45,7 +47,19 @@ def self_labelled(name: str, volume: Volume, model: Model, *, seed: int) -> Sour
     head = Head(canvas, 1.0, resample(scan.voxels, scan.lattice, canvas.lattice, limits=(-1000, 3071)), bone, crowns)
     cases = [Case(f"rescan-{number}", partial(_rescan, head, (seed, number))) for number in range(_RESCANS)]
     fingerprint = f"{hashlib.sha256(head.hu.tobytes()).hexdigest()} {model.bundle.identity} {seed}"
-    return Source(f"{name}, model-labelled", cases, real=True, weight=0.12, fingerprint=fingerprint)
+    rescans = Source(f"{name}, model-labelled", cases, real=True, weight=0.12, fingerprint=fingerprint)
+
+    body = (bounds(scan.voxels > -500, scan.lattice) or jaw).padded(10).window(scan.lattice)
+    targets = np.zeros((2, *scan.voxels.shape), np.int8)
+    targets[(slice(None), *found.window)] = outline.bone, outline.crowns
+    whole = Case(
+        "whole", partial(_as_scanned, scan.voxels[body], crop(scan.lattice, body), targets[(slice(None), *body)])
+    )
+    return [rescans, upper_parts(replace(rescans, cases=[whole]), weight=0.12, cuts=_RESCANS)]
+
+
+def _as_scanned(voxels: np.ndarray, lattice: Lattice, targets: np.ndarray) -> Labelled:
+    return Scan(voxels, lattice), targets
 
 
 def _rescan(head: Head, seed: tuple[int, int]) -> Labelled:
