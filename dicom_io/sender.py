@@ -77,9 +77,9 @@ def send(ae_title: str, destination: Destination, files: Sequence[Path]) -> list
             proposals.add((meta.MediaStorageSOPClassUID, meta.TransferSyntaxUID))
         except (OSError, InvalidDicomError):
             receipts[file] = Receipt("rejected", "the file is missing or damaged")
-    contexts = [
-        build_context(sop_class, [syntax, uid.ImplicitVRLittleEndian]) for sop_class, syntax in sorted(proposals)
-    ]
+    # One context for each syntax, so that the receiver's preference cannot rule out the file's own.
+    proposals |= {(sop_class, uid.ImplicitVRLittleEndian) for sop_class, _ in proposals}
+    contexts = [build_context(*proposal) for proposal in sorted(proposals)]
     try:
         if contexts:
             with _association(ae_title, destination, contexts) as link:

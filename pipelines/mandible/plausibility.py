@@ -63,11 +63,12 @@ def check(scan: Scan, found: Segmentation) -> Outline | Declined:
         return Declined("refused", f"The outline is not a plausible mandible: {'; '.join(reasons)}.")
 
     sizes, missed_ml = ", ".join(f"{size / 1000:.2f}" for size in pieces_mm3), missed.sum() * sighting.core_mm3 / 1000
+    unless_cut = ", unless the edge of the scan parts them" if cuts else ""
     caveats = {
         f"Partly covered: the mandible is cut by the {' and '.join(cuts)} edge of the scan. "
         "Volumes are of the part shown.": bool(cuts),
         f"The bone is in {len(pieces_mm3)} separate pieces ({sizes} mL). "
-        f"Check for a fracture or a resection{', unless the edge of the scan parts them' * bool(cuts)}.": len(pieces_mm3) > 1,
+        f"Check for a fracture or a resection{unless_cut}.": len(pieces_mm3) > 1,
         "The outline runs across a place with no continuous bone. "
         "Check for a fracture, a gap or a plate.": grid.bridges_a_gap(pieces_mm3),
         f"About {missed_ml:.1f} mL that looks like jaw is not in the outline. "
