@@ -1,0 +1,67 @@
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from dicom_io.volume import Volume
+from models.bundle import SHIPPED_BUNDLES, Bundle
+from node.config import Config, Runtime
+from node.processing import load_models
+from pipelines.simulator.head import Patient, build_head
+from pipelines.simulator.scanner import Protocol, acquire
+from pipelines.simulator.shapes import JawShape
+from pipelines.upright import as_volume
+from tests.support import process, write_series
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@dataclass
+class Simulated:
+    volume: Volume
+    bone: np.ndarray
+    crowns: np.ndarray
+
+
+def simulate(seed=0, *, protocol=None, **patient):
+    rng, protocol = np.random.default_rng(seed), protocol or Protocol(pixel_mm=0.9, slice_mm=1.5)
+    scan, (bone, crowns) = acquire(build_head(JawShape.load(), Patient(**patient), rng), protocol, rng)
+    either = bone + crowns > 0.5
+    return Simulated(as_volume(scan, tilt_deg=protocol.tilt_deg), either & (bone >= crowns), either & (crowns > bone))
+
+
+@pytest.fixture(scope="session")
+def bundle():
+    return Bundle.open(SHIPPED_BUNDLES / "ct_mandible")
+
+
+@pytest.fixture(scope="session")
+def models():
+    return load_models(Config(runtime=Runtime(use="openvino")))
+
+
+@pytest.fixture(scope="session")
+def head():
+    return simulate()
+
+
+@pytest.fixture(scope="session")
+def head_files(head, tmp_path_factory):
+    return write_series(head.volume, tmp_path_factory.mktemp("head"), AccessionNumber="A100", SeriesDescription="Head")
+
+
+@pytest.fixture(scope="session")
+def head_result(head_files, models, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("result")
+    return process(head_files, models, folder), folder
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not (folder := os.environ.get("JAWNODE_DATA")):
+        pytest.skip("JAWNODE_DATA does not name the public data")
+    return Path(folder)

@@ -1,0 +1,92 @@
+"""A real `jawnode serve` process, and scriptable PACS peers, on loopback."""
+
+import json
+import subprocess
+from io import BytesIO
+from urllib.request import ProxyHandler, build_opener
+
+import pydicom
+from pynetdicom import AE, AllStoragePresentationContexts, evt
+from sqlalchemy import select
+
+from dicom_io.sender import Destination, echo, send
+from node.database import open_database
+from node.demo import free_ports
+from node.tables import AT_REST, Series
+from tests.support import JAWNODE, jawnode, wait_for
+
+
+class Pacs:
+    """Keeps every instance that it stores. `answer` gives the status for each."""
+
+    def __init__(self, ae_title="PACS", refused_classes=()):
+        self.ae_title, (self.port,) = ae_title, free_ports(1)
+        self.stored, self.offers, self.answer = [], 0, lambda event: 0
+        self._entity = AE(ae_title)
+        self._entity.supported_contexts = [
+            c for c in AllStoragePresentationContexts if c.abstract_syntax not in refused_classes
+        ]
+
+    def start(self):
+        self._entity.start_server(("127.0.0.1", self.port), block=False, evt_handlers=[(evt.EVT_C_STORE, self._store)])
+        return self
+
+    def stop(self):
+        self._entity.shutdown()
+
+    def _store(self, event):
+        self.offers += 1
+        status = self.answer(event)
+        if status in (0, 0xB000):
+            self.stored.append(pydicom.dcmread(BytesIO(event.encoded_dataset())))
+        return status
+
+    @property
+    def modalities(self):
+        return sorted(dataset.Modality for dataset in self.stored)
+
+
+class Node:
+    def __init__(self, folder, peers, settings="settle_seconds = 1"):
+        self.port, self.web_port = free_ports(2)
+        self.data_dir, self.config, self.log = folder / "data", folder / "jawnode.toml", folder / "log.txt"
+        blocks = [f'data_dir = "data"\n{settings}\n[dicom]\nport = {self.port}\n[web]\nport = {self.web_port}']
+        for pacs in peers:
+            blocks.append(f'[[peers]]\nae_title = "{pacs.ae_title}"\nhost = "127.0.0.1"\nport = {pacs.port}')
+            if pacs is peers[0]:
+                blocks.append(f"accept_from = true\nresults_to = {json.dumps([peer.ae_title for peer in peers])}")
+        self.config.write_text("\n".join(blocks))
+        self.address = Destination("JAWNODE", "127.0.0.1", self.port)
+
+    def start(self):
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen([*JAWNODE, "serve", "--config", self.config], stderr=log)
+
+        def answers():
+            assert self.process.poll() is None, self.log.read_text()
+            return echo("PACS", self.address) is None
+
+        wait_for(answers)
+        self._sessions = open_database(self.data_dir)
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def send(self, files):
+        assert {receipt.fate for receipt in send("PACS", self.address, files)} == {"stored"}
+
+    def series(self, uid):
+        with self._sessions.begin() as session:
+            return session.scalar(select(Series).filter_by(uid=uid))
+
+    def wait_for_state(self, uid, *states):
+        return wait_for(lambda: (series := self.series(uid)).state in (states or AT_REST) and series)
+
+    def cli(self, *arguments, **options):
+        return jawnode(*arguments, "--config", self.config, **options)
+
+    def metrics(self):
+        with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{self.web_port}/metrics") as response:
+            return response.read().decode()

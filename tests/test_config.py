@@ -1,0 +1,58 @@
+import pytest
+
+from node.config import TEMPLATE, ConfigError, load_config
+
+TEXT = TEMPLATE.read_text()
+
+
+def load(tmp_path, content):
+    (path := tmp_path / "jawnode.toml").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return load_config(path)
+
+
+def test_the_template_listens_on_loopback_and_keeps_its_data_beside_it(tmp_path):
+    config = load(tmp_path, TEXT)
+    assert (config.dicom.host, config.web.host, config.data_dir) == (
+        "127.0.0.1",
+        "127.0.0.1",
+        tmp_path / "jawnode-data",
+    )
+    assert config.destinations == {"PACS": ("127.0.0.1", 4242)}
+
+
+def test_a_file_saved_on_windows_loads_alike(tmp_path):
+    assert load(tmp_path, TEXT.replace("\n", "\r\n").encode("utf-8-sig")) == load(tmp_path, TEXT)
+
+
+def test_results_go_back_to_the_sender_by_default(tmp_path):
+    assert load(tmp_path, TEXT.replace("results_to", "# results_to")).peers[0].destinations == ("PACS",)
+
+
+def test_the_environment_overrides_one_value_of_a_section(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAWNODE_DICOM__PORT", "104")
+    config = load(tmp_path, TEXT.replace('"JAWNODE"', '"JAW2"'))
+    assert (config.dicom.port, config.dicom.ae_title) == (104, "JAW2")
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (
+            TEXT.replace("settle_seconds", "setle_seconds"),
+            "setle_seconds: unknown setting; did you mean settle_seconds",
+        ),
+        (TEXT + "settle_seconds = 1", "peers.1.settle_seconds: unknown setting; it belongs in another section"),
+        ("_env_file = 'x'", "_env_file: unknown setting"),
+        (TEXT.replace("4242", "99999"), "peers.1.port"),
+        (TEXT.replace('["PACS"]', '["ARCHIVE"]'), "go to ARCHIVE, which needs"),
+        (TEXT.replace('"JAWNODE"', '"A_TITLE_THAT_IS_TOO_LONG"'), "dicom.ae_title"),
+        (TEXT + '[[peers]]\nae_title = "PACS"\nhost = "x"', "PACS is listed twice"),
+        (TEXT.replace('"auto"', "auto"), "not valid TOML.*line"),
+        (TEXT.replace('"JAWNODE"', '"KIEFERKNÖTCHEN"'), "only ASCII"),
+        (TEXT.encode("utf-16"), "not UTF-8"),
+    ],
+    ids=range(10),
+)
+def test_a_mistake_is_named(content, words, tmp_path):
+    with pytest.raises(ConfigError, match=words):
+        load(tmp_path, content)

@@ -1,0 +1,76 @@
+from contextlib import closing
+
+from pydicom import uid
+from pynetdicom import AE
+
+from dicom_io.receiver import Receiver
+from dicom_io.sender import Destination, send
+from node.config import Config
+from node.intake import is_listed
+from node.outbox import backoff_seconds
+from tests.rig import Pacs
+
+
+def receiver(**behaviour):
+    defaults = {"is_known": lambda *_: True, "store": lambda *_: None}
+    return closing(Receiver(ae_title="NODE", address=("127.0.0.1", 0), **defaults | behaviour))
+
+
+def fail(*_):
+    raise OSError(28, "No space left on device")
+
+
+def test_an_instance_that_cannot_be_stored_is_never_acknowledged(head_files):
+    with receiver(store=fail) as node:
+        (receipt,) = send("PACS", Destination("NODE", "127.0.0.1", node.port), head_files[:1])
+    assert (receipt.fate, receipt.detail) == ("unavailable", "it is out of resources (status A700)")
+
+
+def test_a_failing_peer_check_keeps_the_caller_out(head_files):
+    with receiver(is_known=fail) as node:
+        assert (
+            "rejected the association"
+            in send("PACS", Destination("NODE", "127.0.0.1", node.port), head_files[:1])[0].detail
+        )
+
+
+def test_a_sender_is_never_asked_to_compress_with_loss():
+    sender = AE("PACS")
+    sender.add_requested_context(uid.CTImageStorage, [uid.JPEGBaseline8Bit, uid.JPEG2000, uid.RLELossless])
+    with receiver() as node:
+        link = sender.associate("127.0.0.1", node.port, ae_title="NODE")
+        assert link.accepted_contexts[0].transfer_syntax == [uid.RLELossless]
+        link.release()
+
+
+def test_a_refused_class_or_a_lost_file_does_not_stop_the_other_objects(head_result):
+    pacs = Pacs(refused_classes=[uid.SegmentationStorage]).start()
+    destination, folder = Destination("PACS", "127.0.0.1", pacs.port), head_result[1]
+    receipts = send("NODE", destination, [folder / name for name in ("seg.dcm", "lost.dcm", "sr.dcm")])
+    (alone,) = send("NODE", destination, [folder / "seg.dcm"])
+    pacs.stop()
+    assert [receipt.fate for receipt in receipts] == ["rejected", "rejected", "stored"]
+    assert alone == receipts[0]
+    assert alone.detail == "it does not accept Segmentation Storage"
+
+
+def test_peers_are_known_by_title_and_address():
+    config = Config(
+        peers=[
+            {
+                "ae_title": "PACS",
+                "host": "127.0.0.1",
+                "port": 1,
+                "accept_from": True,
+                "also_sends_from": ["127.0.8.0/24"],
+            },
+            {"ae_title": "ARCHIVE", "host": "127.0.0.1", "port": 2},
+        ]
+    )
+    assert all(is_listed(config, "PACS", address) for address in ("127.0.0.1", "::ffff:127.0.0.1", "127.0.8.9"))
+    assert not is_listed(config, "PACS", "127.0.9.1")
+    assert not is_listed(config, "ARCHIVE", "127.0.0.1")
+
+
+def test_backoff_doubles_up_to_a_minute():
+    assert [backoff_seconds(attempt) for attempt in (1, 2, 3, 6, 7, 100_000)] == [1, 2, 4, 32, 60, 60]
