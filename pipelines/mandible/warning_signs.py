@@ -35,13 +35,16 @@ class JawGrid:
     def bridges_a_gap(self, pieces_mm3: list[float]) -> bool:
         """Whole bone holds together without its thinnest parts, and its cortex does without marrow or metal."""
         solid = ndimage.uniform_filter(self._share, 3) > 0.65
-        cortex = self._bone & (self._hu > 0.4 * np.percentile(self._hu[self._bone].clip(max=METAL_HU), 80))
+        bone = self._bone
         if (metal := self._hu >= METAL_HU).any():
-            cortex &= ~ndimage.maximum_filter(metal, 3)
+            bone = bone & ~ndimage.maximum_filter(metal, 3)
+        cortex_hu = np.percentile(self._hu[self._bone].clip(max=METAL_HU), 80)
+        # Blur keeps a narrow gap above the lower level; a small fragment has too little cortex for the higher.
+        cortices = [bone & (self._hu > level * cortex_hu) for level in (0.35, 0.55)]
         shown = sum(size > _MAJOR_PIECE_MM3 for size in pieces_mm3)
         return any(
             np.count_nonzero(np.bincount(ndimage.label(part)[0][part]) > _MAJOR_PIECE_MM3) > shown
-            for part in (solid, cortex)
+            for part in (solid, *cortices)
         )
 
     def is_lopsided(self) -> bool:
