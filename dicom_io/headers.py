@@ -1,5 +1,6 @@
 """Reading a file's header, and the facts about a series that follow from its headers."""
 
+import logging
 import warnings
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -22,7 +23,7 @@ _IDENTIFIERS = ("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID", "SeriesInst
 # Real devices break the standard's value rules daily, and pydicom's complaints quote patient data.
 pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
 pydicom.config.settings.writing_validation_mode = pydicom.config.IGNORE
-pydicom.config.logger.disabled = True
+pydicom.config.logger.setLevel(logging.CRITICAL)
 warnings.filterwarnings("ignore", module=r"pydicom\.|highdicom\.")
 
 

@@ -142,7 +142,7 @@ def test_spacing_is_never_guessed(tmp_path):
 
 
 @pytest.mark.parametrize("syntax", [*ENCODERS, uid.ExplicitVRLittleEndian])
-def test_a_frame_cut_short_is_damage_not_pixels(syntax, tmp_path):
+def test_a_frame_cut_short_is_damage_not_pixels(syntax, tmp_path, caplog):
     images = ct_images(VOLUME)
     if syntax in ENCODERS:
         compress(images[5], syntax, keep=0.6)
@@ -152,6 +152,7 @@ def test_a_frame_cut_short_is_damage_not_pixels(syntax, tmp_path):
     assert [message.split()[0] for message in damage] == ["0006.dcm"]
     np.testing.assert_array_equal(source.volume.voxels, np.delete(VOLUME.voxels, 5, 0))
     assert source.volume.geometry.gaps.tolist() == [4]
+    assert caplog.text == ""
 
 
 @given(st.integers(0, 1500), st.binary(max_size=8))
