@@ -17,7 +17,6 @@ class SeriesFacts:
     """What the headers say, for deciding whether a series is worth decoding."""
 
     sop_class_name: str
-    modality: str
     is_ct_image: bool
     is_own_result: bool
     image_type: frozenset[str]  # the values that every image has

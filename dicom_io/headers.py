@@ -82,7 +82,6 @@ def series_facts(headers: Sequence[Dataset]) -> SeriesFacts:
     first = (images or headers)[0]
     return SeriesFacts(
         sop_class_name=uid.UID(text(first, "SOPClassUID")).name,
-        modality=text(first, "Modality"),
         is_ct_image=bool(images),
         is_own_result=text(first, "Manufacturer") == MANUFACTURER,
         image_type=frozenset.intersection(*map(image_type, images or headers)),

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from models.errors import ModelError
+from models.files import replacing
 from models.preprocessing import Preprocessing
 
 SHIPPED_BUNDLES = Path(__file__).with_name("bundles")
@@ -81,9 +82,8 @@ class Bundle:
         return self.folder / network.file.name
 
     def save(self) -> None:
-        partial = self.folder / f"{MANIFEST_NAME}.partial"
-        partial.write_text(self.manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
-        partial.replace(self.folder / MANIFEST_NAME)
+        with replacing(self.folder / MANIFEST_NAME) as file:
+            file.write(f"{self.manifest.model_dump_json(indent=2)}\n".encode())
 
     def with_evidence(self, new: list[Evidence]) -> "Bundle":
         replaced = {(item.output, item.dataset) for item in new}

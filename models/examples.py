@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from models.files import replacing
+
 UNKNOWN = -1.0  # a target that nobody labelled; it takes no part in the loss
 TARGET_SCALE = 127
 
@@ -26,10 +28,8 @@ class Example:
             return cls(stored["image"], stored["targets"], bool(stored["enlarged"]))
 
     def save(self, path: Path) -> None:
-        partial = path.with_suffix(".partial")
-        with partial.open("wb") as file:
+        with replacing(path) as file:
             np.savez(file, image=self.image, targets=self.targets, enlarged=self.enlarged)
-        partial.replace(path)
 
     @cached_property
     def foreground(self) -> np.ndarray:

@@ -56,8 +56,7 @@ class Preprocessing(BaseModel):
     smallest_box_mm: float = 72.0  # a lone fragment is not magnified beyond what training showed
 
     def finder_lattice(self, region: Box) -> Lattice:
-        shape = np.ceil(region.size / self.finder_spacing_mm).astype(int).clip(2)
-        return region.at_least(shape * self.finder_spacing_mm).lattice(tuple(shape))
+        return region.lattice_at(self.finder_spacing_mm)
 
     def box_around(self, anatomy: Box) -> Box:
         return anatomy.padded(self.box_margin_mm).at_least(self.smallest_box_mm)

@@ -53,6 +53,11 @@ class Box:
             for low, size, count in zip(self.low, self.size, shape, strict=True)
         )
 
+    def lattice_at(self, spacing_mm: float | np.ndarray) -> Lattice:
+        """Voxels of exactly this size, as many as it takes to cover the box."""
+        shape = np.ceil(self.size / spacing_mm).astype(int).clip(2)
+        return self.at_least(shape * spacing_mm).lattice(tuple(shape))
+
     def window(self, lattice: Lattice) -> tuple[slice, ...]:
         """The voxels of `lattice` whose centres lie inside."""
         return tuple(

@@ -11,6 +11,7 @@ from torch import nn
 from torch.nn import functional
 
 from models.augmentation import PatchSampler
+from models.files import replacing
 
 _CHECKPOINT_SECONDS = 60
 
@@ -108,9 +109,8 @@ def train(
             optimiser.param_groups[0]["lr"] = schedule.rate_at(step)
             optimiser.step()
         if step + 1 == schedule.steps or time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
-            partial = checkpoint.with_suffix(".partial")
-            torch.save({"done": step + 1, "states": [part.state_dict() for part in stateful]}, partial)
-            partial.replace(checkpoint)
+            with replacing(checkpoint) as file:
+                torch.save({"done": step + 1, "states": [part.state_dict() for part in stateful]}, file)
             saved_at = time.monotonic()
         on_step(step + 1, loss.item())
     network.cpu().eval()

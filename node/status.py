@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from dicom_io.errors import JawnodeError
+from models.files import replacing
 
 _STATUS_NAME, _LOCK_NAME = "status.json", "serving.lock"
 
@@ -22,9 +23,8 @@ class Status(BaseModel):
     workers: dict[int, WorkerStatus]
 
     def save(self, data_dir: Path) -> None:
-        partial = data_dir / f"{_STATUS_NAME}.partial"
-        partial.write_text(self.model_dump_json(), encoding="utf-8")
-        partial.replace(data_dir / _STATUS_NAME)
+        with replacing(data_dir / _STATUS_NAME) as file:
+            file.write(self.model_dump_json().encode())
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import platform
-import tempfile
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -18,6 +17,7 @@ from onnxscript.optimizer import optimize
 
 from models.bundle import Bundle, Network
 from models.errors import ModelError, RuntimeUnavailableError
+from models.files import replacing
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +96,6 @@ class EngineCache:
             raise ModelError(f"TensorRT could not build an engine for {network.file.name}")
         plan = bytes(built)
         self._folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=self._folder, suffix=".partial", delete=False) as file:
+        with replacing(self.path_of(network)) as file:
             file.write(hashlib.sha256(plan).digest() + plan)
-        Path(file.name).replace(self.path_of(network))
         return plan

@@ -62,14 +62,12 @@ def analyse(volume: Volume, model: Model, forced: bool) -> Findings | Declined:
             return _missing_slices(geometry, geometry.gaps)
         return replace(outline, more_may_arrive=ends_in_jaw)
 
-    segments = []
-    for label, upright_mask in ((BONE, outline.bone), (CROWNS, outline.crowns)):
-        if upright_mask.any():
-            segments.append(_segment(label, upright.mask_to_source(upright_mask), window, geometry))
+    masks = {BONE: upright.mask_to_source(outline.bone), CROWNS: upright.mask_to_source(outline.crowns)}
+    segments = [_segment(label, mask, window, geometry) for label, mask in masks.items() if mask.any()]
     caveats = [*outline.caveats, *([coarse] if coarse else [])]
     if geometry.gaps.size:
         caveats.append("Slices are missing from the series, away from the outlined bone.")
-    cut_between_slices = ends_in_jaw and bool(upright.mask_to_source(outline.bone)[[0, -1]].any())
+    cut_between_slices = ends_in_jaw and bool(masks[BONE][[0, -1]].any())
     return Findings(
         "Mandible",
         tuple(segments),

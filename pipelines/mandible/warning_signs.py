@@ -17,9 +17,7 @@ class JawGrid:
     """The outline and its densities at 1 mm, so that each sign means the same on any scan."""
 
     def __init__(self, scan: Scan, bone: np.ndarray) -> None:
-        region = Box.covering(scan.lattice)
-        shape = np.ceil(region.size).astype(int)
-        lattice = region.at_least(shape).lattice(tuple(shape))
+        lattice = Box.covering(scan.lattice).lattice_at(1.0)
         enough = tuple(slice(None, None, max(1, int(1 / step))) for step in scan.spacing_mm)
         self._share = resample(bone[enough], crop(scan.lattice, enough), lattice)
         self._hu = resample(scan.voxels[enough], crop(scan.lattice, enough), lattice, limits=(-1000, 3071))

@@ -24,8 +24,7 @@ class Solid:
         box = Box.covering(lattices[0])
         for lattice in lattices[1:]:
             box = box.union(Box.covering(lattice))
-        shape = np.ceil(box.size / _PITCH_MM).astype(int) + 6
-        grid = box.at_least(shape * _PITCH_MM).lattice(tuple(shape))
+        grid = box.padded(3 * _PITCH_MM).lattice_at(_PITCH_MM)
         self._origin = geometry.positions[0] + np.array([axis[0] for axis in grid]) @ self._axes
         self._to_indices = np.linalg.inv(self._axes * _PITCH_MM).T
         self._shares = [

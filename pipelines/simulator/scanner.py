@@ -46,9 +46,7 @@ def acquire(head: Head, protocol: Protocol, rng: np.random.Generator) -> tuple[S
     """The scan, and the share of each of its voxels that is bone and that is crown."""
     region = Box(head.canvas.region.low * head.size, head.canvas.region.high * head.size)
     fine = region.lattice(head.canvas.shape)
-    steps = np.array([protocol.slice_mm, protocol.pixel_mm, protocol.pixel_mm])
-    shape = np.ceil(region.size / steps).astype(int)
-    lattice = region.at_least(shape * steps).lattice(tuple(shape))
+    lattice = region.lattice_at(np.array([protocol.slice_mm, protocol.pixel_mm, protocol.pixel_mm]))
 
     hu = _posed(head.hu, protocol, outside=AIR_HU)
     pitch_mm = head.canvas.pitch_mm * head.size
