@@ -20,6 +20,7 @@ from dicom_io.receiver import DRAIN_SECONDS
 from dicom_io.tls import CIPHERS
 from node.config import Config
 from node.peers import own_context
+from node.web.entrance import Dashboard
 
 _SPARE_CONNECTIONS = 128  # beyond uploads
 _REQUEST_SECONDS = 10
@@ -59,7 +60,7 @@ def application(routers: Sequence[APIRouter]) -> FastAPI:
 
 
 @contextmanager
-def serving(config: Config, routers: Sequence[APIRouter] = ()) -> Iterator[None]:
+def serving(config: Config, routers: Sequence[APIRouter] = (), dashboard: Dashboard | None = None) -> Iterator[None]:
     host, port, tls = config.web.host, config.web.port, config.tls if config.web.tls else None
     if config.web.tls:
         own_context(config, server=True)  # which names what is wrong with the files
