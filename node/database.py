@@ -15,6 +15,8 @@ from alembic.util import CommandError
 from sqlalchemy.orm import Session, sessionmaker
 
 from dicom_io.errors import JawnodeError
+from node.audit.chain import Chain
+from node.audit.settings import Audit
 from node.config import Config
 
 Sessions: TypeAlias = sessionmaker[Session]
@@ -42,7 +44,9 @@ def open_index(config: Config) -> Sessions:
     return open_database(config.data_dir, config.server)
 
 
-def open_database(data_dir: Path, server: str | None = None) -> Sessions:
+def open_database(
+    data_dir: Path, server: str | None = None, audit: Audit | None = None, *, key_is_lost: bool = False
+) -> Sessions:
     name = "The database at database_url" if server else database_file(data_dir)
     migrations = AlembicConfig()
     migrations.set_main_option("script_location", "node:migrations")
@@ -51,11 +55,14 @@ def open_database(data_dir: Path, server: str | None = None) -> Sessions:
         with engine.begin() as connection:
             migrations.attributes["connection"] = connection
             command.upgrade(migrations, "head")
+        sessions = sessionmaker(engine, expire_on_commit=False)
+        write_ahead_log = None if server else Path(f"{database_file(data_dir)}-wal")
+        Chain(data_dir, audit or Audit(), write_ahead_log).attach(sessions, key_is_lost=key_is_lost)
     except CommandError as error:
         raise JawnodeError(f"{name} was written by a newer jawnode ({error}).") from error
     except sa.exc.DatabaseError as error:
         raise JawnodeError(f"{name} cannot be opened: {' '.join(str(error.orig).split())}.") from error
-    return sessionmaker(engine, expire_on_commit=False)
+    return sessions
 
 
 @contextmanager

@@ -1,0 +1,38 @@
+"""Where the trail ends, kept outside the database so that a cut tail shows.
+
+It is the name of an empty file, and the highest counts. So no crash can tear it, and hosts need no lock to move it.
+"""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from node.spool import sync
+
+_NAME = re.compile(r"([0-9]{1,15})-([0-9a-f]{64})")
+
+
+class Mark(NamedTuple):
+    number: int
+    signature: str
+
+
+def _marks(folder: Path) -> dict[Mark, str]:
+    try:
+        names = os.listdir(folder)
+    except FileNotFoundError:
+        return {}
+    return {Mark(int(match[1]), match[2]): name for name in names if (match := _NAME.fullmatch(name))}
+
+
+def read_anchor(folder: Path) -> Mark | None:
+    return max(_marks(folder), default=None)
+
+
+def move_anchor(folder: Path, mark: Mark) -> None:
+    (folder / f"{mark.number}-{mark.signature}").touch()
+    if not (older := [name for other, name in _marks(folder).items() if other < mark]):
+        sync(folder)  # a power cut may set an anchor back, but must not leave none
+    for name in older:
+        (folder / name).unlink(missing_ok=True)

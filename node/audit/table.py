@@ -1,0 +1,57 @@
+"""The trail's tables."""
+
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Index, func, literal_column, text
+from sqlalchemy.orm import Mapped, mapped_column
+
+from node.tables import Base
+
+FAILED = text("outcome <> 0")
+
+
+class AuditEvent(Base):
+    """Triggers keep it append-only. It copies what it says and has no foreign key, so it can outlive the study."""
+
+    __tablename__ = "audit_event"
+    # Each index gives a page in order, and holds the columns of the filters that select more widely than it does.
+    __table_args__ = (
+        Index("ix_audit_by_time", "at", "id"),
+        Index("ix_audit_by_study", "study_uid", "at", "id"),
+        Index("ix_audit_by_patient", "patient_id", "at", "id"),
+        Index("ix_audit_by_actor", "actor", "at", "id", "name", "outcome"),
+        Index("ix_audit_by_name", "name", "at", "id", "outcome"),
+        Index("ix_audit_failures", "at", "id", sqlite_where=FAILED, postgresql_where=FAILED),
+        {"sqlite_autoincrement": True, "extend_existing": True},
+    )
+
+    at: Mapped[float]
+    name: Mapped[str]
+    event_code: Mapped[str]  # these three as in PS3.15 A.5
+    action: Mapped[str]
+    outcome: Mapped[int]
+    actor: Mapped[str]
+    origin: Mapped[str]  # the address, or the account and machine, that the actor used
+    study_uid: Mapped[str]
+    series_uid: Mapped[str]
+    patient_id: Mapped[str]
+    patient_name: Mapped[str]
+    details: Mapped[dict[str, Any]] = mapped_column(JSON)
+    digest: Mapped[str | None]  # None on events that are older than the chain
+
+
+def folded(name: Any) -> Any:
+    """A name without regard to case, and with spaces for carets."""
+    return func.lower(func.trim(func.replace(name, literal_column("'^'"), literal_column("' '"))))
+
+
+Index("ix_audit_by_patient_name", folded(AuditEvent.patient_name), AuditEvent.at, AuditEvent.id)
+
+
+class Forwarded(Base):
+    """How far a repository has taken the trail."""
+
+    __tablename__ = "audit_forwarded"
+
+    repository: Mapped[str] = mapped_column(unique=True)
+    through: Mapped[int] = mapped_column(BigInteger)
