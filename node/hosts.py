@@ -22,9 +22,13 @@ def living_hosts(session: Session, config: Config) -> Sequence[Host]:
     return session.scalars(select(Host).where(Host.seen_at > since).order_by(Host.id)).all()
 
 
+def leader_of(living: Sequence[Host]) -> Host | None:
+    return next((host for host in living if host.role != "worker"), None)
+
+
 class Heartbeat:
     def __init__(self, config: Config, sessions: Sessions, role: Role) -> None:
-        self._config, self._sessions, self._role = config, sessions, role
+        self._config, self._sessions, self.role = config, sessions, role
         self.name = uuid4().hex  # new at every start, so that no two processes ever answer for the same work
         self.studies_arriving: Callable[[], set[str]] = set
         self.workers: Callable[[], dict[str, Any]] = dict
@@ -57,10 +61,10 @@ class Heartbeat:
                 session.delete(me)
                 session.flush()
                 me = None
-            me = me or Host(name=self.name, machine=socket.gethostname(), role=self._role)
+            me = me or Host(name=self.name, machine=socket.gethostname(), role=self.role)
             me.seen_at, me.studies_arriving, me.workers = now, arriving, workers
             session.add(me)
-            leader = next((host for host in living_hosts(session, self._config) if host.role != "worker"), None)
+            leader = leader_of(living_hosts(session, self._config))
         if leader is me and self._may_lead:
             self._leads_since, self._leads_until = self.leads_since or now, now + timeout * 0.75
         else:

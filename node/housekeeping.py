@@ -1,6 +1,5 @@
 """What a receiver does on a timer: retention, sweeping, and echoing its peers."""
 
-import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,17 +11,15 @@ from sqlalchemy import select
 from sqlalchemy.orm import selectinload
 
 from node import metrics
-from node.config import Config, Peer
+from node.config import Config
 from node.database import Sessions, reading
 from node.hosts import Heartbeat
 from node.intake import Intake
-from node.peers import problem_with
+from node.peer_checks import check_peer
 from node.retention import apply_retention
 from node.spool import Spool
 from node.tables import AT_REST, Series, Study
 from node.workflow import WorkQueue
-
-log = logging.getLogger(__name__)
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400
 
@@ -33,7 +30,6 @@ class Housekeeper:
     ) -> None:
         self._config, self._spool, self._sessions = config, spool, sessions
         self._intake, self._queue, self._heartbeat = intake, queue, heartbeat
-        self._problems: dict[str, str | None] = {}
 
     def recover_files(self) -> None:
         with reading(self._sessions) as session:
@@ -43,8 +39,9 @@ class Housekeeper:
     @contextmanager
     def on_a_timer(self) -> Iterator[None]:
         """Each job runs at the start too, and each peer has its own, so that a silent one delays nothing."""
-        jobs: list[tuple[Callable[[], None], float]] = [(self.recover_files, _MINUTE), (self._tidy, _HOUR)]
-        jobs += [(partial(self._echo, peer), 5 * _MINUTE) for peer in self._config.destinations.values()]
+        jobs: list[tuple[Callable[[], object], float]] = [(self.recover_files, _MINUTE), (self._tidy, _HOUR)]
+        for peer in self._config.destinations.values():
+            jobs.append((partial(check_peer, self._config, peer, self._sessions), 5 * _MINUTE))
         scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
         for job, seconds in jobs:
             scheduler.add_job(job, "interval", seconds=seconds, next_run_time=datetime.now(UTC), name="housekeeping")
@@ -60,13 +57,8 @@ class Housekeeper:
             sweep(self._spool, self._sessions)
             self._queue.forget_before(time.time() - _DAY)
             self._heartbeat.forget_the_dead()
-
-    def _echo(self, peer: Peer) -> None:
-        problem = problem_with(self._config, peer)
-        metrics.PEER_UP.labels(peer.ae_title).set(problem is None)
-        if problem != self._problems.get(peer.ae_title):
-            log.warning("%s: %s", peer.ae_title, problem or "it answers again")
-        self._problems[peer.ae_title] = problem
+        else:
+            metrics.STUDIES_OVERDUE.set(0)  # it may have led before
 
 
 def sweep(spool: Spool, sessions: Sessions) -> None:

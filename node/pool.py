@@ -1,6 +1,5 @@
 """One worker for each GPU, or one on the CPU, and what they report about their runtimes."""
 
-from collections import Counter
 from queue import SimpleQueue
 from threading import Lock
 from typing import Any
@@ -63,10 +62,12 @@ class Pool:
             latest = known | {item.runtime: f"{item.cause}: {item.reason}" for item in news.passed_over}
             for item in news.passed_over:
                 metrics.RUNTIME_FALLBACKS.labels(item.runtime, item.cause).inc()
-            status = WorkerStatus(runtime=news.runtime, description=news.description, passed_over=latest)
-            if workers.get(gpu) == status:
-                return
-            workers[gpu] = status
-            metrics.RUNTIME_WORKERS.clear()
-            for runtime, count in Counter(worker.runtime for worker in workers.values()).items():
-                metrics.RUNTIME_WORKERS.labels(runtime).set(count)
+            workers[gpu] = WorkerStatus(
+                runtime=news.runtime,
+                description=news.description,
+                passed_over=latest,
+                gpu=None if news.runtime in ("", "openvino") else gpu,
+                models=getattr(news, "models", {}),
+            )
+            for runtime in metrics.RUNTIMES:  # a worker counts under each runtime that one of its models is on
+                metrics.RUNTIME_WORKERS.labels(runtime).set(sum(runtime in item.runtime for item in workers.values()))

@@ -3,21 +3,27 @@
 import logging
 import time
 
-from node import metrics
+from sqlalchemy.orm import object_session
+
+from node.series_metrics import count_change
 from node.tables import Series, State, StateChange, storable
 
 log = logging.getLogger(__name__)
 
 
 def change_state(series: Series, state: State, reason: str = "") -> None:
-    """The timeline entry joins the caller's transaction, so it is stored only if the change is."""
+    """The timeline entry and the metrics join the caller's transaction, so they are stored only if the change is."""
     reason = storable(reason)
     if (series.state, series.reason) == (state, reason):
         return
-    series.state, series.reason = state, reason
+    former, series.state, series.reason = series.state, state, reason
     series.changes.append(StateChange(at=time.time(), state=state, reason=reason))
-    metrics.STATE_CHANGES.labels(state).inc()
-    log.info("Study %d, series %d: %s", series.study_id, series.id, state)  # reasons can describe the patient
+    if state != former:
+        session = object_session(series)
+        assert session is not None
+        count_change(session, series, former)
+        fields = {"study": series.study_id, "series": series.id, "state": state}  # a reason can describe the patient
+        log.info("Study %(study)d, series %(series)d: %(state)s", fields, extra=fields)
 
 
 def reopen(series: Series, reason: str = "") -> None:

@@ -24,6 +24,8 @@ class WorkerStatus(BaseModel):
     runtime: str
     description: str
     passed_over: dict[str, str]  # the latest reason, by runtime
+    gpu: int | None = None  # None on the CPU
+    models: dict[str, str] = {}  # identities, by pipeline
 
 
 @contextmanager
