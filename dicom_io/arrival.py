@@ -24,11 +24,18 @@ _WRITE_BACK_BYTES = 2**14
 
 
 @dataclass(frozen=True)
+class Route:
+    protocol: str = ""
+    address: str = ""  # the sender's
+
+
+@dataclass(frozen=True)
 class Received:
     path: Path  # whole and closed, but not synced
     digest: str  # of what follows the preamble
     size: int
     header: Callable[[], Dataset]  # reads it or raises InputError; `store` can have the disk work meanwhile
+    route: Route = Route()
 
 
 @dataclass(frozen=True)
@@ -49,19 +56,21 @@ class Sink:
 
     `store` is given the sender's AE title, and must not return before the instance is durable.
     InputError from any of these refuses the instance for good. Any other error asks the sender to try again.
+    Either way, `on_failure` is told the sender's AE title and address, and the cause.
     """
 
     store: Callable[[str, Received], None]
     slot: Callable[[], AbstractContextManager[Path]] = _temporary_slot
     check_room: Callable[[], None] = lambda: None
     max_instance_mb: int = 4096
+    on_failure: Callable[[str, str, str], None] = lambda *_: None
 
 
 class Arrival:
     """After a failure it drops the rest of its bytes, so that the sender can be told why and go on."""
 
-    def __init__(self, sink: Sink, sender: str) -> None:
-        self._sink, self._sender = sink, sender
+    def __init__(self, sink: Sink, sender: str, route: Route) -> None:
+        self._sink, self._sender, self._route = sink, sender, route
         self._hash, self._size, self._start = xxhash.xxh3_128(), 0, b""
         self._slot, self._file = ExitStack(), ExitStack()
         self._written_back = _WRITE_BACK_BYTES  # the start is read and sealed later
@@ -105,7 +114,9 @@ class Arrival:
             header = partial(self._read_header, on_study)
             if only_study and text(header(), "StudyInstanceUID") != only_study:
                 raise InputError("the instance is of another study than the address names")
-            self._sink.store(self._sender, Received(self._path, self._hash.hexdigest(), self._size, header))
+            self._sink.store(
+                self._sender, Received(self._path, self._hash.hexdigest(), self._size, header, self._route)
+            )
         except Exception as error:
             return self._fail(error)
         self.close()
@@ -139,5 +150,6 @@ class Arrival:
             trace = None if isinstance(error, OSError) else error
             log.error("Could not store an instance from %r: %s", self._sender, error, exc_info=trace)
             self._failure = Answer(OUT_OF_RESOURCES, "the node could not store the instance")
+        self._sink.on_failure(self._sender, self._route.address, self._failure.comment)
         self.close()
         return self._failure

@@ -7,6 +7,7 @@ message between two threads that poll.
 import logging
 import select
 import socket
+import ssl
 import struct
 import time
 from collections.abc import Container
@@ -21,7 +22,7 @@ from pynetdicom.dul import DULServiceProvider
 from pynetdicom.pdu_primitives import P_DATA
 from pynetdicom.sop_class import StorageCommitmentPushModel  # type: ignore[attr-defined]
 
-from dicom_io.arrival import Arrival, Sink
+from dicom_io.arrival import Arrival, Route, Sink
 from dicom_io.store_messages import StoreRequest, store_request
 
 log = logging.getLogger(__name__)
@@ -54,6 +55,9 @@ class Link(DULServiceProvider):
         association.acse_timeout = association.network_timeout = idle_seconds
         association.bind(evt.EVT_FSM_TRANSITION, lambda _: association.dimse.msg_queue.put((None, None)))
         self._connection, self._sink, self._idle_seconds = connection, sink, idle_seconds
+        self._route = Route(
+            "DICOM TLS" if isinstance(connection, ssl.SSLSocket) else "DICOM", association.requestor.address
+        )
         self._buffer, self._command, self._other_bytes = memoryview(bytearray(_PIECE_BYTES)), b"", 0
         self._storing: tuple[StoreRequest, Arrival] | None = None
         self._may_rest, self._stored_at = True, 0.0
@@ -158,7 +162,7 @@ class Link(DULServiceProvider):
             self._pass_on(context_id, _IS_COMMAND | _IS_LAST, command)
             return
         syntax = self._syntax_of(context_id, _STORAGE_CLASSES)
-        self._storing = request, Arrival(self._sink, self.assoc.requestor.ae_title)
+        self._storing = request, Arrival(self._sink, self.assoc.requestor.ae_title, self._route)
         self._storing[1].write(request.file_start(syntax))
         if not request.has_data:
             self._answer(context_id)

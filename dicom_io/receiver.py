@@ -51,10 +51,16 @@ class Receiver:
         sink: Sink,
         may_store: Callable[[str], bool] = lambda _: True,
         take_report: Callable[[str, Report], bool] = lambda *_: False,
+        on_rejection: Callable[[str, str, str], None] = lambda *_: None,
+        on_tls_failure: Callable[[str, str], None] = lambda *_: None,
         max_associations: int = 64,
         idle_seconds: float = 60,
     ) -> None:
-        """`may_store` and `take_report` are given a known caller's AE title."""
+        """`may_store` and `take_report` are given a known caller's AE title.
+
+        `on_rejection` is given the caller's AE title and address and the cause; `on_tls_failure`, the last two.
+        """
+        self._on_rejection, self._on_tls_failure = on_rejection, on_tls_failure
         self._is_known, self._may_store, self._take_report = is_known, may_store, take_report
         self._new_link = partial(Link, sink=sink, idle_seconds=idle_seconds)
         self._entity = entity = application_entity(ae_title)
@@ -77,7 +83,14 @@ class Receiver:
         ]
         try:
             server = self._entity.make_server(
-                address, None, self._contexts, tls, handlers, Server, new_link=self._new_link
+                address,
+                None,
+                self._contexts,
+                tls,
+                handlers,
+                Server,
+                new_link=self._new_link,
+                on_tls_failure=self._on_tls_failure,
             )
         except OSError as error:
             raise JawnodeError(f"Cannot listen for DICOM on {address[0]}:{address[1]}: {error.strerror}.") from error
@@ -114,7 +127,7 @@ class Receiver:
                 return
         except Exception:  # pynetdicom would log the error and let the caller in
             log.exception("Could not check the caller")
-        log.warning("Rejected %r from %s: not a listed peer", title, requestor.address)
+        self._note_rejection(title, requestor.address, "not a listed peer")
         event.assoc.acse.send_reject(_PERMANENT, _BY_USER, _CALLING_TITLE_UNKNOWN)
         event.assoc.kill()
 
@@ -125,7 +138,11 @@ class Receiver:
             cause = f"it called {request.called_ae_title!r}, not {entity.ae_title!r}"
         else:
             cause = f"the limit of {entity.maximum_associations} associations is reached"
-        log.warning("Rejected %r: %s", request.calling_ae_title, cause)
+        self._note_rejection(request.calling_ae_title, event.assoc.requestor.address, cause)
+
+    def _note_rejection(self, title: str, address: str, cause: str) -> None:
+        log.warning("Rejected %r from %s: %s", title, address, cause)
+        self._on_rejection(title, address, cause)
 
     def _report(self, event: evt.Event) -> tuple[int, None]:
         return answer_report(event, partial(self._take_report, event.assoc.requestor.ae_title))

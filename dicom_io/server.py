@@ -51,8 +51,14 @@ class _Handler(RequestHandler):
 class Server(ThreadedAssociationServer):
     request_queue_size, daemon_threads = 256, True
 
-    def __init__(self, *arguments: Any, new_link: Callable[[Association, socket.socket], Link], **options: Any) -> None:
-        self.new_link = new_link
+    def __init__(
+        self,
+        *arguments: Any,
+        new_link: Callable[[Association, socket.socket], Link],
+        on_tls_failure: Callable[[str, str], None],
+        **options: Any,
+    ) -> None:
+        self.new_link, self._on_tls_failure = new_link, on_tls_failure
         self.connections: dict[socket.socket, Link | None] = {}
         super().__init__(*arguments, **options)
         self.RequestHandlerClass = _Handler
@@ -77,6 +83,7 @@ class Server(ThreadedAssociationServer):
         except OSError as error:
             if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):
                 log.warning("Rejected a TLS connection from %s: %s", client_address[0], explain(error))
+                self._on_tls_failure(client_address[0], explain(error))
         finally:
             self.shutdown_request(request)
             del self.connections[request]

@@ -8,7 +8,7 @@ from typing import Any
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser
 
-from dicom_io.arrival import CANNOT_UNDERSTAND, OUT_OF_RESOURCES, SUCCESS, Answer, Arrival, Sink
+from dicom_io.arrival import CANNOT_UNDERSTAND, OUT_OF_RESOURCES, SUCCESS, Answer, Arrival, Route, Sink
 from dicom_io.errors import InputError
 from dicom_io.headers import text
 
@@ -26,7 +26,9 @@ def _value(representation: str, *values: object) -> dict[str, Any]:
 
 
 class Upload:
-    def __init__(self, sink: Sink, sender: str, content_type: str, only_study: str | None = None) -> None:
+    def __init__(
+        self, sink: Sink, sender: str, content_type: str, only_study: str | None = None, address: str = ""
+    ) -> None:
         """InputError if that is not the type of a body of DICOM files."""
         kind = Message()
         kind["Content-Type"] = content_type
@@ -46,6 +48,7 @@ class Upload:
         except (FormParserError, UnicodeError) as error:
             raise InputError("The boundary is too long, or is not ASCII.") from error
         self._sink, self._sender, self._only_study = sink, sender, only_study
+        self._route = Route("STOW-RS", address)
         self._arrival: Arrival | None = None
         self._writing = Lock()
         self._fates: list[tuple[Answer, dict[str, Any]]] = []
@@ -91,7 +94,7 @@ class Upload:
     def _begin(self) -> None:
         if len(self._fates) >= MAX_PARTS:
             raise InputError(f"the request is over the limit of {MAX_PARTS} instances")
-        self._arrival = Arrival(self._sink, self._sender)
+        self._arrival = Arrival(self._sink, self._sender, self._route)
 
     def _add(self, data: bytes, start: int, end: int) -> None:
         assert self._arrival is not None

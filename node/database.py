@@ -16,7 +16,7 @@ from sqlalchemy.orm import Session, sessionmaker
 
 from dicom_io.errors import JawnodeError
 from node.audit.chain import Chain
-from node.audit.settings import Audit
+from node.audit_settings import Audit
 from node.config import Config
 
 Sessions: TypeAlias = sessionmaker[Session]
@@ -37,11 +37,11 @@ def database_url(data_dir: Path, server: str | None = None) -> str:
     return sa.URL.create("sqlite", database=str(database_file(data_dir))).render_as_string()
 
 
-def open_index(config: Config) -> Sessions:
+def open_index(config: Config, *, key_is_lost: bool = False) -> Sessions:
     """For commands, which leave it to the service to create a SQLite file."""
     if not config.server and not database_file(config.data_dir).exists():
         raise JawnodeError(f"There is no study index in {config.data_dir} yet. `jawnode serve` creates it.")
-    return open_database(config.data_dir, config.server)
+    return open_database(config.data_dir, config.server, config.audit, key_is_lost=key_is_lost)
 
 
 def open_database(

@@ -5,7 +5,7 @@ import sqlite3
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, Literal
 
 from pydicom import Dataset
 from sqlalchemy import text as sql
@@ -59,8 +59,10 @@ _KNOWN = sql(
 
 @dataclass(frozen=True)
 class Entry:
+    event: Literal["received", "received again", "replaced"] = "received"
     surplus: str | None = None  # the file that is not needed now: the new one, or the version that it replaces
     must_sync: bool = False  # the file alone would not bring this change back after a power cut
+    is_first: bool = False  # of its study
 
 
 def _uids(header: Dataset) -> dict[str, str]:
@@ -70,7 +72,7 @@ def _uids(header: Dataset) -> dict[str, str]:
     return uids
 
 
-def _values(header: Dataset, path: str) -> dict[str, object]:
+def index_values(header: Dataset, path: str) -> dict[str, Any]:
     texts = {name: storable(text(header, keyword))[:_LONGEST_TEXT] for name, keyword in _TEXTS.items()}
     return {**_uids(header), **texts, "path": path, "now": time.time()}
 
@@ -82,9 +84,9 @@ class Shortcut:
         self._connection = sqlite3.connect(file, PATIENCE_SECONDS, isolation_level=None, check_same_thread=False)
         self._connection.execute("PRAGMA synchronous=NORMAL")  # as in `quick_write`
 
-    def add(self, sender: str, header: Dataset, path: str, *, owner: str, most_images: int) -> bool:
+    def add(self, sender: str, values: dict[str, Any], *, owner: str, most_images: int) -> bool:
         """In any other case it changes nothing, and leaves the instance to `record`. For one thread at a time."""
-        execute, values = self._connection.execute, _values(header, path)
+        execute, path = self._connection.execute, values["path"]
         execute("BEGIN IMMEDIATE")
         try:
             is_ours = execute(OWNER.text, {"folder": path.rpartition("/")[0]}).fetchall() == [(owner,)]
@@ -106,9 +108,8 @@ def indexed_path(session: Session, header: Dataset) -> str | None:
     return session.connection().execute(_KNOWN, _uids(header)).scalar()
 
 
-def record(session: Session, sender: str, header: Dataset, root: Path, path: str, *, most_images: int) -> Entry:
-    execute = session.connection().execute
-    values = _values(header, path)
+def record(session: Session, sender: str, values: dict[str, Any], root: Path, *, most_images: int) -> Entry:
+    execute, path = session.connection().execute, values["path"]
     values["study_id"], image_count = execute(_TOUCH_STUDY, values).first() or execute(_NEW_STUDY, values).one()
     series_id, state, senders = execute(_TOUCH_SERIES, values).first() or execute(_NEW_SERIES, values).one()
     values["series_id"], is_new_sender = series_id, sender not in json.loads(senders)
@@ -116,17 +117,17 @@ def record(session: Session, sender: str, header: Dataset, root: Path, path: str
     if execute(_ADD, values).rowcount:
         if image_count > most_images:
             raise InputError(f"the study has more than {most_images} instances")
-        entry = Entry()
+        entry = Entry(is_first=image_count == 1)
     else:
         execute(_UNCOUNT, values)
         earlier = execute(_EARLIER, values).scalar_one()
         if not _same_dataset(root / earlier, root / path):
             execute(_REPLACE, values)
-            entry = Entry(earlier, must_sync=True)
+            entry = Entry("replaced", earlier, must_sync=True)
         elif is_new_sender or state == "failed":  # a resend gives a failed series another try
-            entry = Entry(path, must_sync=True)
+            entry = Entry("received again", path, must_sync=True)
         else:
-            return Entry(path)
+            return Entry("received again", path)
     if is_new_sender or state != "receiving":
         series = session.get_one(Series, series_id)
         series.senders = sorted({*series.senders, sender})

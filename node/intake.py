@@ -5,22 +5,28 @@ from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from threading import Lock
+from typing import Any
 
-from pydicom import Dataset
-from sqlalchemy import update
+from sqlalchemy import event, update
+from sqlalchemy.orm import Session
 
-from dicom_io.arrival import Received
+from dicom_io.arrival import Received, Route
 from dicom_io.errors import InputError
 from dicom_io.headers import read_header
+from node import audit, metrics
+from node.audit.repeats import Recent
 from node.config import Config
 from node.database import Sessions, database_file, quick_write
-from node.indexing import OWNER, Entry, Shortcut, indexed_path, record
+from node.indexing import OWNER, Entry, Shortcut, index_values, indexed_path, record
 from node.seal import sealed_by, sealing
 from node.slots import Slots
 from node.spool import Spool
 from node.tables import Batch
 
 log = logging.getLogger(__name__)
+
+_TRANSFER_SECONDS = 60  # for so long, one audit event answers for what a sender sends of a study
+_RECOVERED = Route("recovered after a crash")
 
 
 class Intake:
@@ -30,6 +36,7 @@ class Intake:
         self._is_sqlite = not config.server
         self._shortcut = Shortcut(database_file(spool.root)) if self._is_sqlite else None
         self._turn = Lock() if self._is_sqlite else nullcontext()  # queueing is quicker than SQLite's sleep and retry
+        self._audited = Recent(_TRANSFER_SECONDS)
 
     def check_room(self) -> None:
         """What is left is for the index, and for the results of the studies that were accepted."""
@@ -45,13 +52,14 @@ class Intake:
         with sealing(received.path, sender, received.digest):
             header = received.header()
         try:
-            entry = self._index(sender, header, self._relative(received.path))
+            entry = self._index(sender, received.route, index_values(header, self._relative(received.path)))
         except InputError:
             raise
         except Exception:
             self._slots.doubt(received.path)
             raise
         self._slots.keep(received.path)
+        metrics.count_instance(sender, received.size)
         if entry.surplus:
             (self._spool.root / entry.surplus).unlink(missing_ok=True)
 
@@ -67,31 +75,39 @@ class Intake:
             with self._turn:
                 self._shortcut.close()
 
-    def _index(self, sender: str, header: Dataset, path: str) -> Entry:
-        folder, most = path.rpartition("/")[0], self._limits.max_instances_per_study
+    def _index(self, sender: str, route: Route, values: dict[str, Any]) -> Entry:
+        folder, most = values["path"].rpartition("/")[0], self._limits.max_instances_per_study
         with self._turn:
-            if self._shortcut and self._shortcut.add(sender, header, path, owner=self._host, most_images=most):
+            is_audited = ("received", _transfer(sender, route, values)) in self._audited
+            if is_audited and self._shortcut and self._shortcut.add(sender, values, owner=self._host, most_images=most):
                 return Entry()
         with self._turn, quick_write(self._sessions) as session:
             if session.connection().execute(OWNER, {"folder": folder}).scalar() != self._host:
                 raise OSError("this receiver was silent for too long, and another has taken over its files")
-            entry = record(session, sender, header, self._spool.root, path, most_images=most)
+            entry = self._enter(session, sender, route, values)
         if entry.must_sync and self._is_sqlite:
             with self._turn, self._sessions.begin() as session:
                 session.execute(update(Batch).filter_by(folder=folder).values(syncs=Batch.syncs + 1))
         return entry
 
+    def _enter(self, session: Session, sender: str, route: Route, values: dict[str, Any]) -> Entry:
+        entry = record(session, sender, values, self._spool.root, most_images=self._limits.max_instances_per_study)
+        *_, subject = transfer = _transfer(sender, route, values)
+        if entry.is_first or (entry.event, transfer) not in self._audited:
+            audit.record(session, entry.event, subject, actor=sender, origin=route.address, protocol=route.protocol)
+            event.listen(session, "after_commit", lambda _: self._audited.add((entry.event, transfer)))
+        return entry
+
     def _adopt(self, file: Path) -> bool:
         if (sender := sealed_by(file)) is None:
             return False
-        path, most = self._relative(file), self._limits.max_instances_per_study
         try:
-            header = read_header(file)
+            values = index_values(header := read_header(file), path := self._relative(file))
             with self._turn, quick_write(self._sessions) as session:
                 # Of two versions the indexed one stands: a replacement is acknowledged only once its row is synced.
                 if known := indexed_path(session, header):
                     return known == path
-                record(session, sender, header, self._spool.root, path, most_images=most)
+                self._enter(session, sender, _RECOVERED, values)
         except InputError:
             return False
         log.info("Entered an instance that was on disk but not in the index")
@@ -99,3 +115,7 @@ class Intake:
 
     def _relative(self, file: Path) -> str:
         return "/".join(file.parts[len(self._spool.root.parts) :])
+
+
+def _transfer(sender: str, route: Route, values: dict[str, Any]) -> tuple[str, Route, audit.Subject]:
+    return sender, route, audit.Subject(values["study_uid"], values["patient_id"], values["patient_name"])

@@ -7,13 +7,14 @@ from functools import partial
 
 from dicom_io.arrival import Sink
 from dicom_io.receiver import Receiver
+from node import audit
 from node.commitments import take_report
 from node.config import Config
 from node.database import Sessions
 from node.intake import Intake
 from node.peers import check_protocols, is_known, own_context
 from node.stow import Stow
-from node.web import serving
+from node.web import Dashboard, serving
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,14 @@ class Listeners:
 def listening(config: Config, sessions: Sessions, intake: Intake) -> Iterator[Listeners]:
     check_protocols(config)
     dicom, senders = config.dicom, {peer.ae_title for peer in config.peers if peer.accept_from}
-    sink = Sink(intake.store, intake.slot, intake.check_room, dicom.max_instance_mb)
-    stow = Stow(config, sink)
-    with serving(config, [stow.router]):
+    refusals = audit.Refusals(sessions)
+
+    def refuse(name: audit.Name, caller: str, address: str, cause: str) -> None:
+        refusals.note(name, actor=caller, origin=address, note=cause)
+
+    sink = Sink(intake.store, intake.slot, intake.check_room, dicom.max_instance_mb, partial(refuse, "received"))
+    stow = Stow(config, sink, refusals)
+    with closing(refusals), serving(config, [stow.router], Dashboard(config, sessions)):
         receiver = Receiver(
             ae_title=dicom.ae_title,
             address=(dicom.host, dicom.port),
@@ -39,6 +45,8 @@ def listening(config: Config, sessions: Sessions, intake: Intake) -> Iterator[Li
             sink=sink,
             may_store=senders.__contains__,
             take_report=partial(take_report, sessions),
+            on_rejection=partial(refuse, "caller rejected"),
+            on_tls_failure=partial(refuse, "tls failed", "unknown"),
             max_associations=dicom.max_associations,
             idle_seconds=dicom.idle_seconds,
         )

@@ -5,6 +5,8 @@ import time
 from sqlalchemy import Select, select
 
 from dicom_io.network import Receipt
+from node import metrics
+from node.audit.transfers import Parcel, record_parcels
 from node.commitments import Commitments
 from node.config import Config, Peer
 from node.database import Sessions, reading
@@ -31,11 +33,14 @@ def _pending() -> Select[Delivery]:
 def resume_deliveries(sessions: Sessions, destinations: list[str]) -> None:
     """At start: try everything at once, since the config may just have been mended."""
     with sessions.begin() as session:
+        cancelled = []
         for delivery in session.scalars(_pending()).all():
             delivery.next_attempt_at = 0
             if delivery.destination not in destinations:
                 delivery.state, delivery.detail = "rejected", _UNLISTED
                 summarise(delivery.result.series)
+                cancelled.append((Parcel.of(delivery), _UNLISTED))
+        record_parcels(session, "cancelled", cancelled)
         gone = select(Delivery).where(Delivery.commitment.in_(AWAITED), Delivery.destination.not_in(destinations))
         for delivery in (unanswered := session.scalars(gone).all()):
             delivery.commitment, delivery.detail = "unconfirmed", _UNLISTED
@@ -57,23 +62,35 @@ class Outbox:
         # Optional objects go last: a PACS may end the association on meeting one.
         due = due.order_by(Delivery.is_required.desc(), Delivery.next_attempt_at, Delivery.id)
         with reading(self._sessions) as session:
-            batch = {
-                delivery.id: self._config.data_dir / delivery.result.folder / delivery.file_name
-                for delivery in session.scalars(due.limit(_BATCH)).all()
-            }
+            batch = session.scalars(due.limit(_BATCH)).all()
+            files = [self._config.data_dir / item.result.folder / item.file_name for item in batch]
+            parcels = [Parcel.of(item) for item in batch]
         if not batch:
             return False
-        receipts = send_to(self._config, self._peer, list(batch.values()))
+        # A destination that is down for days makes one event for the start, and one for each new kind of failure.
+        if fresh := [(parcel, "") for item, parcel in zip(batch, parcels, strict=True) if not item.attempts]:
+            with self._sessions.begin() as session:
+                record_parcels(session, "sending", fresh)
+        receipts = send_to(self._config, self._peer, files)
+        metrics.count_deliveries(self._peer.ae_title, [receipt.fate for receipt in receipts])
         with self._sessions.begin() as session:
-            deliveries = [session.get_one(Delivery, key) for key in batch]
-            for delivery, receipt in zip(deliveries, receipts, strict=True):
-                _note(delivery, receipt)
-                if receipt.fate == "stored":
-                    delivery.transaction_uid = None  # a report on an earlier copy says nothing of this one
-                    self._commitments.expect(delivery)
-                    flag_late_arrival(delivery.result)
+            deliveries, news = [], []
+            for item, parcel, receipt in zip(batch, parcels, receipts, strict=True):
+                if receipt.fate == "stored" or receipt.detail != item.detail:
+                    news.append((parcel, "" if receipt.fate == "stored" else receipt.detail))
+                if delivery := session.get(Delivery, item.id):  # else its study was deleted meanwhile
+                    self._settle(delivery, receipt)
+                    deliveries.append(delivery)
             update(deliveries)
+            record_parcels(session, "sent", news)
         return True
+
+    def _settle(self, delivery: Delivery, receipt: Receipt) -> None:
+        _note(delivery, receipt)
+        if receipt.fate == "stored":
+            delivery.transaction_uid = None  # a report on an earlier copy says nothing of this one
+            self._commitments.expect(delivery)
+            flag_late_arrival(delivery.result)
 
 
 def _note(delivery: Delivery, receipt: Receipt) -> None:

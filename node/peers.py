@@ -24,6 +24,8 @@ def check_protocols(config: Config) -> None:
     """The rules that span sections of the config, and the files that it names."""
     if config.dicom.tls_port or config.web.tls:
         own_context(config, server=True)
+    if config.audit.syslog_host:
+        own_context(config, server=False)
     if config.dicom.tls_port == config.dicom.port:
         raise JawnodeError("dicom.tls_port must differ from dicom.port.")
     tokens = [peer.stow_token_sha256 for peer in config.peers if peer.stow_token_sha256]

@@ -19,7 +19,12 @@ def pull_study(config: Config, key: str, source: str | None, *, account: str) ->
     if not (is_serving(config) or serving_hosts(config)):
         raise JawnodeError("The node is not running, and the PACS would send the study to it. Start `jawnode serve`.")
     sessions = open_index(config)
-    pulled = pull(config.dicom.ae_title, destination_of(config, peer), key)
+    pulled, asked = None, {"destination": peer.ae_title, "query": key}
+    try:
+        pulled = pull(config.dicom.ae_title, destination_of(config, peer), key)
+    finally:
+        with sessions.begin() as session:
+            audit.record(session, "queried", None, actor=account, origin=account, failed=pulled is None, **asked)
     with sessions.begin() as session:
         study = session.scalar(select(Study).filter_by(uid=pulled.study_uid))
         for series in study.series if study else ():

@@ -14,6 +14,7 @@ from starlette.requests import ClientDisconnect
 from dicom_io.arrival import Sink
 from dicom_io.errors import InputError
 from dicom_io.stow_upload import Upload
+from node.audit import Refusals
 from node.config import Config
 
 log = logging.getLogger(__name__)
@@ -33,9 +34,13 @@ def _token(authorization: str) -> bytes:
         return b""
 
 
+def _address(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
 class Stow:
-    def __init__(self, config: Config, sink: Sink) -> None:
-        self._config, self._sink = config, sink
+    def __init__(self, config: Config, sink: Sink, refusals: Refusals) -> None:
+        self._config, self._sink, self._refusals = config, sink, refusals
         self._uploads: set[Upload] = set()
         self.router = APIRouter(prefix="/dicom-web")
         for path in ("/studies", "/studies/{study_uid}"):
@@ -50,7 +55,8 @@ class Stow:
         for peer in self._config.peers:
             if is_long and peer.accept_from and hmac.compare_digest((peer.stow_token_sha256 or "").encode(), digest):
                 return peer.ae_title
-        log.warning("Rejected STOW-RS from %s: no peer has its token", request.client and request.client.host)
+        log.warning("Rejected STOW-RS from %s: no peer has its token", _address(request))
+        self._refusals.note("caller rejected", actor="unknown", origin=_address(request), note="no peer has its token")
         raise HTTPException(
             401,
             f"Send a peer's token, of {_SHORTEST_TOKEN} characters or more, as a bearer token or a password.",
@@ -67,7 +73,7 @@ class Stow:
             raise HTTPException(415, "Send the body without a Content-Encoding.")
         try:
             content_type = request.headers.get("Content-Type", "")
-            upload = Upload(self._sink, sender, content_type, request.path_params.get("study_uid"))
+            upload = Upload(self._sink, sender, content_type, request.path_params.get("study_uid"), _address(request))
         except InputError as error:
             raise HTTPException(415, str(error)) from error
         self._uploads.add(upload)

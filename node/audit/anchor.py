@@ -3,7 +3,6 @@
 It is the name of an empty file, and the highest counts. So no crash can tear it, and hosts need no lock to move it.
 """
 
-import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +19,7 @@ class Mark(NamedTuple):
 
 def _marks(folder: Path) -> dict[Mark, str]:
     try:
-        names = os.listdir(folder)
+        names = [path.name for path in folder.iterdir()]
     except FileNotFoundError:
         return {}
     return {Mark(int(match[1]), match[2]): name for name in names if (match := _NAME.fullmatch(name))}

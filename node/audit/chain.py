@@ -14,9 +14,8 @@ from dicom_io.errors import JawnodeError
 from node.audit.anchor import Mark, move_anchor, read_anchor
 from node.audit.events import Name
 from node.audit.key import Key, make_folder, make_key
-from node.audit.recording import PENDING, Subject, local_account, new_event
-from node.audit.settings import Audit
-from node.audit.table import AuditEvent
+from node.audit.recording import NODE, PENDING, Subject, local_account, new_event
+from node.audit_settings import Audit
 from node.spool import sync
 
 log = logging.getLogger(__name__)
@@ -96,7 +95,7 @@ class Chain:
 
     def anchor_trouble(self, session: Session, anchor: Mark | None) -> str | None:
         if anchor is None:
-            return "the anchor is missing, so the newest events may have been removed"
+            return "the anchor is missing"
         if (found := session.execute(_DIGEST, {"number": anchor.number}).first()) is None:
             return f"the trail once reached event {anchor.number}, which is not in the database"
         if self._mark(anchor.number, found.digest) != anchor:
@@ -159,8 +158,13 @@ class Chain:
                 log.error("The audit trail's anchor cannot be moved: %s", error)
 
 
+def chain_of(session: Session) -> Chain:
+    chain: Chain = session.info[Chain]
+    return chain
+
+
 def _own(name: Name, **details: Any) -> dict[str, Any]:
-    return new_event(name, Subject(), "jawnode", local_account(), name == "gap", details)
+    return new_event(name, Subject(), NODE, local_account(), name == "gap", details)
 
 
 def _forget(session: Session, transaction: sa.orm.SessionTransaction) -> None:

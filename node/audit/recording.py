@@ -16,6 +16,7 @@ from node.audit.events import EVENTS, SUCCESS, Name
 from node.audit.table import AuditEvent
 from node.tables import Series, Study, storable
 
+NODE = "jawnode"  # the actor of what the node does by itself
 PENDING = "audit events"  # in a session's `info`
 _LONGEST_TEXT = 512  # PostgreSQL indexes about 2,700 bytes
 

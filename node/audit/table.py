@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Index, func, literal_column, text
+from sqlalchemy import JSON, BigInteger, Index, func, literal_column
 from sqlalchemy.orm import Mapped, mapped_column
 
 from node.tables import Base
 
-FAILED = text("outcome <> 0")
+FAILED = literal_column("outcome") != literal_column("0")  # SQLite uses its index only if a query has the same words
 
 
 class AuditEvent(Base):
@@ -22,7 +22,7 @@ class AuditEvent(Base):
         Index("ix_audit_by_actor", "actor", "at", "id", "name", "outcome"),
         Index("ix_audit_by_name", "name", "at", "id", "outcome"),
         Index("ix_audit_failures", "at", "id", sqlite_where=FAILED, postgresql_where=FAILED),
-        {"sqlite_autoincrement": True, "extend_existing": True},
+        {"sqlite_autoincrement": True},
     )
 
     at: Mapped[float]
@@ -38,6 +38,12 @@ class AuditEvent(Base):
     patient_name: Mapped[str]
     details: Mapped[dict[str, Any]] = mapped_column(JSON)
     digest: Mapped[str | None]  # None on events that are older than the chain
+
+    @property
+    def summary(self) -> str:
+        """Its details in a line."""
+        shown = {key: value for key, value in self.details.items() if value not in ("", None) and key != "digests"}
+        return "; ".join(str(value) if key == "note" else f"{key}: {value}" for key, value in shown.items())
 
 
 def folded(name: Any) -> Any:
