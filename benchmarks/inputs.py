@@ -1,23 +1,88 @@
-"""Benchmark inputs. None of them was used in training or tuning."""
+"""Every input of the speed table, as DICOM files. Each is generated once, and kept in the user's cache."""
 
-import numpy as np
+import hashlib
+import os
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from dicom_io.volume import Volume
-from models.preprocessing import Scan
-from models.resampling import Box, resample
-from pipelines.simulator.studies import head_ct
-from pipelines.upright import Upright, as_volume
+from pydicom import uid
 
-# Slices, matrix, and slice spacing in mm, over a field of view of 240 mm.
-SIZES = {"small": (100, 256, 2.5), "usual": (300, 512, 0.8), "large": (1000, 512, 0.6)}
+from benchmarks.packing import compressed, multi_frame
+from dicom_io.writers.ct import ct_images, save_images
+from dicom_io.writers.dx import dx_image
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jawnode-bench")
+SYNTAXES = {"JPEG Lossless": uid.JPEGLosslessSV1, "JPEG-LS": uid.JPEGLSLossless, "JPEG 2000": uid.JPEG2000Lossless}
+MULTI_FRAME = "multi-frame"
 
 
-def simulated_ct(size: str) -> Volume:
-    slices, matrix, step_mm = SIZES[size]
-    scan = Upright(head_ct(seed=78)).scan
-    whole = Box.covering(scan.lattice)
-    field = whole.padded((np.array([slices * step_mm, 240, 240]) - whole.size) / 2)
-    lattice = field.lattice((slices, matrix, matrix))
-    voxels = resample(scan.voxels, scan.lattice, lattice, limits=(-1000, 3071)).astype(np.int16)
-    voxels += np.random.default_rng(0).integers(-15, 16, voxels.shape, np.int16)
-    return as_volume(Scan(voxels, lattice))
+@dataclass(frozen=True)
+class Input:
+    kind: str
+    shape: tuple[int, ...]
+    spacing_mm: tuple[float, ...]
+    packing: str = ""
+    count: int = 1  # of different studies
+
+    @property
+    def size(self):
+        return " x ".join(map(str, self.shape[::-1]))
+
+    @property
+    def folder(self):
+        return CACHE / f"{self.kind}-{hashlib.sha256(repr(self).encode()).hexdigest()[:10]}"
+
+    def packed(self, packing):
+        return replace(self, packing=packing)
+
+    def studies(self):
+        """One folder for each."""
+        if not self.folder.exists():
+            shutil.rmtree(unfinished := self.folder.with_suffix(".part"), ignore_errors=True)
+            for number in range(self.count):
+                save_images(self._images(number), unfinished / str(number))
+            unfinished.rename(self.folder)
+        return sorted(self.folder.iterdir())
+
+    def _images(self, number):
+        from benchmarks.simulated import simulated_cbct, simulated_ct, simulated_film  # seldom needed, and slow
+
+        if self.kind == "lateral_ceph":
+            pixels = simulated_film(self.shape, self.spacing_mm[0], number)
+            bits = {"BitsStored": 12, "HighBit": 11, "WindowCenter": 2048, "WindowWidth": 4096}
+            images = [dx_image(pixels, self.spacing_mm[0], **bits)]
+        elif self.kind == "cbct":
+            images = ct_images(simulated_cbct(self.shape, self.spacing_mm), SeriesDescription="CBCT")
+        else:
+            images = ct_images(simulated_ct(self.shape, self.spacing_mm), Manufacturer="Siemens")
+        if self.packing in SYNTAXES:
+            return [compressed(image, SYNTAXES[self.packing]) for image in images]
+        return [multi_frame(images)] if self.packing == MULTI_FRAME else images
+
+
+@dataclass(frozen=True)
+class Sizes:
+    small: Input
+    usual: Input
+    tenfold: Input
+
+
+def _ct(slices, matrix, step_mm):
+    return Input("ct_mandible", (slices, matrix, matrix), (step_mm, 240 / matrix, 240 / matrix))
+
+
+def _cbct(slices, matrix, voxel_mm):
+    return Input("cbct", (slices, matrix, matrix), (voxel_mm,) * 3)
+
+
+def _film(rows, columns, mm, count):
+    return Input("lateral_ceph", (rows, columns), (mm, mm), count=count)
+
+
+SIZES = {
+    "CT": Sizes(_ct(110, 256, 2.2), _ct(300, 512, 0.8), _ct(3000, 512, 0.8)),
+    "CBCT": Sizes(_cbct(180, 300, 0.4), _cbct(240, 440, 0.3), _cbct(600, 880, 0.2)),
+    "Cephalogram": Sizes(_film(970, 820, 0.25, 8), _film(2430, 2050, 0.1, 8), _film(7680, 6480, 0.0316, 3)),
+}
+FINER_CT = _ct(3000, 512, 0.08)

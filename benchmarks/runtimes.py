@@ -9,7 +9,7 @@ from functools import partial
 
 import torch
 
-from benchmarks.inputs import simulated_ct
+from benchmarks.simulated import simulated_ct
 from models.arrays import Device
 from models.errors import ModelError
 from models.runtimes.selection import Models, candidates
@@ -46,7 +46,7 @@ def main() -> None:
     bundles, options = Bundles(config), candidates(gpu=0, engine_folder=config.engine_folder)
     yardstick = partial(EagerTorch, "cuda" if torch.cuda.is_available() else "cpu")
     jobs = {
-        "ct_mandible": partial(mandible.segment, Upright(simulated_ct("usual")).scan),
+        "ct_mandible": partial(mandible.segment, Upright(simulated_ct()).scan),
         "cbct": partial(canal.segment, Upright(dental_cbct()).scan),
         "lateral_ceph": partial(trace, average_film()[0], 1.0),
     }

@@ -2,6 +2,7 @@
 
 import math
 import multiprocessing
+import shutil
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -9,10 +10,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import pydicom
 import sqlalchemy as sa
 
-from benchmarks.mandible import write_input
+from benchmarks.inputs import SIZES
+from benchmarks.packing import as_new_study
 from dicom_io.sender import Destination, send
 from node.config import load_config
 from node.database import reading
@@ -28,14 +29,11 @@ PEAK, BUSY = 3, 0.7  # the busiest hour against the day's mean, and how full any
 
 def send_as_new_study(folder, port):
     """Returns its Series UID, and the seconds that its receipt took."""
-    files, uids = sorted(folder.iterdir()), [pydicom.uid.generate_uid() for _ in range(2)]
-    for file in files:
-        image = pydicom.dcmread(file)
-        image.StudyInstanceUID, image.SeriesInstanceUID = uids
-        image.save_as(file)
+    shutil.rmtree(folder, ignore_errors=True)
+    uid, files = as_new_study(SIZES["CT"].usual.studies()[0], folder), sorted(folder.iterdir())
     started = time.perf_counter()
     assert {receipt.fate for receipt in send("PACS", Destination("JAWNODE", "127.0.0.1", port), files)} == {"stored"}
-    return uids[1], time.perf_counter() - started
+    return uid, time.perf_counter() - started
 
 
 class LockClock:
@@ -79,7 +77,6 @@ def main():
         folder, pacs = Path(scratch, "in"), Pacs().start()
         stack.callback(pacs.stop)
         sender = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
-        sender.submit(write_input, "usual", folder).result()
         node = Node(Path(scratch), [pacs], "settle_seconds = 1", server=server.new_database())
         sessions = stack.enter_context(running_node(load_config(node.config)))
         lock = LockClock(sessions.kw["bind"])

@@ -1,8 +1,5 @@
 """Which bundle each pipeline uses, and loading them on a runtime."""
 
-import ctypes
-import gc
-import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -12,8 +9,6 @@ from models.runtimes.selection import Models, candidates
 from node.bundle_store import BundleStore
 from node.config import Config
 from pipelines.registry import PIPELINES
-
-_M_ARENA_MAX = -8
 
 
 def bundle_folder(config: Config, kind: str) -> Path:
@@ -44,18 +39,7 @@ class Bundles(Mapping[str, Bundle]):
         return len(PIPELINES)
 
 
-def _tune_process() -> None:
-    # Threads that work in NumPy need the GIL briefly but often, and by default wait 5 ms for it each time.
-    sys.setswitchinterval(0.0002)
-    # A series makes many small objects that live until it is done; looking for cycles among them is wasted.
-    gc.set_threshold(100_000)
-    # With a heap for each thread, glibc keeps hundreds of megabytes that the next series cannot use.
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_ARENA_MAX, 1)
-
-
 def load_models(config: Config, *, gpu: int = 0, lazy: bool = False) -> Models:
-    _tune_process()
     bundles = Bundles(config)
     options = candidates(gpu=gpu, engine_folder=config.engine_folder)
     return Models(bundles if lazy else dict(bundles), options, config.runtime.use, lazy=lazy)

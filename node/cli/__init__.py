@@ -8,6 +8,7 @@ from dicom_io.errors import JawnodeError
 from models.errors import ModelError
 from node.cli import files, models, service, studies
 from node.cli.common import plain, problems
+from node.tuning import tune_process
 
 app = typer.Typer(
     help="A hospital DICOM node for jaw imaging. Not a certified medical device.",
@@ -22,6 +23,7 @@ app.add_typer(models.app, name="models")
 
 
 def main() -> None:
+    tune_process()
     try:
         app()
     except (JawnodeError, ModelError, OSError) as error:

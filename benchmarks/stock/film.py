@@ -1,4 +1,4 @@
-"""The baseline for films: the same weights and the same three objects, with each library used as its docs show.
+"""The stock cephalogram pipeline.
 
 It borrows only jawnode's formulas, which take 3 ms. It assumes a film that faces right, and checks nothing.
 """
@@ -8,15 +8,16 @@ from pathlib import Path
 import highdicom as hd
 import numpy as np
 import pydicom
+import SimpleITK as sitk
 import torch
 from PIL import Image, ImageDraw, ImageFont
 from pydicom.pixels import apply_modality_lut, apply_voi_lut
 from pydicom.sr.codedict import codes
 from torch.nn import functional
 
+from benchmarks.stock import Stock
+from benchmarks.stock.objects import MAKER, capture, identifiers
 from dicom_io.radiograph import Radiograph, Spacing
-from models.bundle import Bundle
-from models.weights import load_network
 from pipelines.cephalometry.analysis import interpret
 from pipelines.cephalometry.heatmaps import OUTERMOST
 from pipelines.cephalometry.landmarks import SYMBOLS, Tracing
@@ -25,28 +26,30 @@ from pipelines.cephalometry.settings import Cephalometry
 SIDE = 880
 
 
-class StockFilm:
-    def __init__(self, bundle: Bundle) -> None:
-        self.manifest = bundle.manifest
-        self.networks = {name: load_network(bundle, network) for name, network in bundle.manifest.networks.items()}
-
-    def run(self, path: Path, out: Path) -> np.ndarray:
-        source = pydicom.dcmread(path)
-        pixels = apply_voi_lut(apply_modality_lut(source.pixel_array, source), source)
-        image = Image.fromarray(pixels.astype(np.float32))
-        side = max(image.size)
-        coarse = self.locate("finder", image, (np.array(image.size) - side) // 2, side)
-        box = self.manifest.preprocessing.face_box(coarse[OUTERMOST, ::-1])
-        points = self.locate("tracer", image, box.low[::-1].round().astype(int), round(box.size[0]))
-        film = Radiograph(pixels, Spacing(*map(float, source.PixelSpacing), "patient", "PixelSpacing"))
-        tracing = Tracing(points, np.ones(len(points)), np.zeros(len(points), bool), False, 1)
-        findings = interpret(film, tracing, Cephalometry())
-        out.mkdir(exist_ok=True)
-        report(source, findings).save_as(out / "sr.dcm")
-        presentation(source, findings).save_as(out / "pr.dcm")
-        hd.sc.SCImage.from_ref_dataset(
-            source, draw(pixels, points, findings), "RGB", 8, "PATIENT", patient_orientation=("A", "F"), **identifiers()
-        ).save_as(out / "sc.dcm")
+class Pipeline(Stock):
+    def run(self, folder: Path, out: Path) -> np.ndarray:
+        self.seconds.clear()
+        with self.stage("read"):
+            source = pydicom.dcmread(next(folder.iterdir()))
+            if source.file_meta.TransferSyntaxUID.is_compressed:  # by GDCM, as pydicom has no decoder of its own
+                stored = sitk.GetArrayFromImage(sitk.ReadImage(source.filename))[0]
+            else:
+                stored = source.pixel_array
+            pixels = apply_voi_lut(apply_modality_lut(stored, source), source)
+            image = Image.fromarray(pixels.astype(np.float32))
+        with self.stage("networks"):
+            side = max(image.size)
+            coarse = self.locate("finder", image, (np.array(image.size) - side) // 2, side)
+            box = self.manifest.preprocessing.face_box(coarse[OUTERMOST, ::-1])
+            points = self.locate("tracer", image, box.low[::-1].round().astype(int), round(box.size[0]))
+        with self.stage("encode"):
+            film = Radiograph(pixels, Spacing(*map(float, source.PixelSpacing), "patient", "PixelSpacing"))
+            tracing = Tracing(points, np.ones(len(points)), np.zeros(len(points), bool), False, 1)
+            findings = interpret(film, tracing, Cephalometry())
+            out.mkdir(exist_ok=True)
+            report(source, findings).save_as(out / "sr.dcm")
+            presentation(source, findings).save_as(out / "pr.dcm")
+            capture(source, draw(pixels, points, findings), ("A", "F")).save_as(out / "sc.dcm")
         return points
 
     @torch.inference_mode()
@@ -61,14 +64,6 @@ class StockFilm:
         chances = logits.flatten(1).softmax(1).view_as(logits)
         cells = (torch.arange(logits.shape[-1]) + 0.5) / logits.shape[-1]
         return corner - 0.5 + side * torch.stack([chances.sum(1) @ cells, chances.sum(2) @ cells], 1).numpy()
-
-
-def identifiers() -> dict:
-    return {
-        "series_instance_uid": hd.UID(), "sop_instance_uid": hd.UID(), "series_number": 1, "instance_number": 1,
-        "manufacturer": "stock", "manufacturer_model_name": "stock", "software_versions": "1",
-        "device_serial_number": "0",
-    }  # fmt: skip
 
 
 def report(source, findings):
@@ -97,7 +92,7 @@ def report(source, findings):
     content = hd.sr.MeasurementReport(
         hd.sr.ObservationContext(observer_device_context=observer), codes.SCT.ImagingProcedure, groups
     )
-    return hd.sr.ComprehensiveSR([source], content[0], **identifiers())
+    return hd.sr.ComprehensiveSR([source], content[0], **MAKER, **identifiers())
 
 
 def presentation(source, findings):
@@ -115,6 +110,7 @@ def presentation(source, findings):
         content_label="STOCK",
         graphic_layers=[layer],
         graphic_annotations=[hd.pr.GraphicAnnotation([source], layer, graphic_objects=graphics, text_objects=texts)],
+        **MAKER,
         **identifiers(),
     )
 

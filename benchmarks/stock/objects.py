@@ -14,6 +14,11 @@ def identifiers() -> dict:
     return {**uids, "series_number": 1, "instance_number": 1, "manufacturer": "stock"}
 
 
+def in_series(labelled: dict) -> list[list[str]]:
+    """The first two structures share their objects, and each variant has its own."""
+    return [list(labelled)[:2], *([label] for label in list(labelled)[2:])]
+
+
 def encode(
     sources: list[Dataset],
     masks: dict[str, np.ndarray],
@@ -21,7 +26,7 @@ def encode(
     voxel_mm3: float,
     picture: np.ndarray,
 ) -> dict[str, Dataset]:
-    series = [list(masks)[:2], *([label] for label in list(masks)[2:])]
+    series = in_series(masks)
     segs = [segmentation(sources, {label: masks[label] for label in labels}) for labels in series]
     series_reference = hd.sr.SourceSeriesForSegmentation(sources[0].SeriesInstanceUID)
     groups = [
@@ -43,13 +48,10 @@ def encode(
     content = hd.sr.MeasurementReport(
         hd.sr.ObservationContext(observer_device_context=observer), codes.LN.CTUnspecifiedBodyRegion, groups
     )
-    capture = hd.sc.SCImage.from_ref_dataset(
-        sources[0], picture, "RGB", 8, "PATIENT", patient_orientation=("L", "F"), **identifiers()
-    )
     kinds = {
         "seg": segs,
         "sr": [hd.sr.ComprehensiveSR([*sources, *segs], content, **identifiers())],
-        "sc": [capture],
+        "sc": [capture(sources[0], picture, ("L", "F"))],
         "surface": [surfaces(sources[0], [meshes[label] for label in labels]) for labels in series],
         "stl": [encapsulated_stl(sources[0], mesh) for mesh in meshes.values()],
     }
@@ -58,6 +60,12 @@ def encode(
         for kind, datasets in kinds.items()
         for number, dataset in enumerate(datasets, 1)
     }
+
+
+def capture(source: Dataset, picture: np.ndarray, orientation: tuple[str, str]) -> Dataset:
+    return hd.sc.SCImage.from_ref_dataset(
+        source, picture, "RGB", 8, "PATIENT", patient_orientation=orientation, **identifiers()
+    )
 
 
 def segmentation(sources: list[Dataset], masks: dict[str, np.ndarray]) -> Dataset:

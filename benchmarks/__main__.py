@@ -1,0 +1,64 @@
+"""The speed table: jawnode beside the stock baseline and Orthanc. docs/performance.md has the method."""
+
+import argparse
+import re
+import sys
+import time
+from pathlib import Path
+
+from benchmarks.inputs import CACHE
+
+
+def _chosen(rows, patterns):
+    def words(text):
+        return set(re.findall(r"\w+", text.lower()))
+
+    return [row for row in rows if not patterns or any(words(pattern) <= words(row.name) for pattern in patterns)]
+
+
+def main():
+    from benchmarks.speed import rows, table  # here, since each side's process imports this module
+
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("rows", nargs="*", help='only the rows whose names have all these words: "ct usual" backlog')
+    parser.add_argument("--list", action="store_true", help="name the rows, and measure nothing")
+    parser.add_argument("--prepare", action="store_true", help=f"generate their inputs in {CACHE}, and measure nothing")
+    parser.add_argument("--out", type=Path, default=CACHE / "table.md", help="for the table (default: %(default)s)")
+    arguments = parser.parse_args()
+    if not (chosen := _chosen(list(rows.every_row()), arguments.rows)):
+        parser.error("no row has those words; see --list")
+    if arguments.list:
+        return print(*(row.name for row in chosen), sep="\n")
+    for item in dict.fromkeys(item for row in chosen for item in row.inputs if not item.folder.exists()):
+        print(f"Generating {item.kind}, {item.size} {item.packing}", file=sys.stderr)
+        item.studies()
+    if arguments.prepare:
+        return None
+
+    started, failures = time.monotonic(), 0
+    arguments.out.parent.mkdir(parents=True, exist_ok=True)
+    with arguments.out.open("w", buffering=1) as file:
+
+        def show(text):
+            for stream in (sys.stdout, file):
+                print(text, file=stream, flush=True)
+
+        show(table.head())
+        try:
+            for row in chosen:
+                try:
+                    line = row.measure()
+                except Exception as error:
+                    line = table.Line(table.Figure(problem=table.described(error)))
+                failures += line.ours.value is None
+                show(table.formatted(row.name, line))
+        finally:
+            rows.stop_everything()
+    print(
+        f"\n{failures} row(s) not measured. Wrote {arguments.out} in {(time.monotonic() - started) / 60:.1f} minutes."
+    )
+    return None
+
+
+if __name__ == "__main__":
+    main()

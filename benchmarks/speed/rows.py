@@ -1,0 +1,92 @@
+"""The table's rows. Each differs in one thing from its pipeline's usual row."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from benchmarks.inputs import FINER_CT, MULTI_FRAME, SIZES, SYNTAXES, Input
+from benchmarks.speed import cold, receipt, served, warm
+from benchmarks.speed.nodes import by_c_store, by_stow
+from benchmarks.speed.table import Figure, Line, NotMeasuredError
+
+_BACKLOGS = {"CT": (8, 2), "CBCT": (8, 2), "Cephalogram": (24, 6)}  # studies for jawnode, and for stock
+_RECEIPTS = {"one sender": (1, 300, 3), "20 senders": (20, 30, 1)}  # senders, slices from each, and turns
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    measure: Callable[[], Line]
+    inputs: tuple[Input, ...] = ()
+
+
+def _from_files(item, **options):
+    return warm.compare(item.kind, item.studies(), **options)
+
+
+def _real_head():
+    if not (data := os.environ.get("JAWNODE_DATA")):
+        raise NotMeasuredError("needs JAWNODE_DATA")
+    return warm.compare("ct_mandible", [Path(data, "dicom", "head-ct-female")], with_agreement=True)
+
+
+def _paper_seconds(item):
+    from benchmarks.stock import paper
+
+    return paper.patches_in(item.shape, item.spacing_mm), paper.patch_seconds()
+
+
+def _against_the_paper(item):
+    patches, seconds = warm.STOCK.call(_paper_seconds, item)
+    note = f"In place of stock, and calculated: {patches} patches of {seconds:.1f} s"
+    return replace(_from_files(item, with_stock=False), stock=Figure(patches * seconds), note=note)
+
+
+def _file_rows(name, sizes):
+    def row(label, item, **options):
+        return Row(f"{name}, {label}", partial(_from_files, item, **options), (sizes.small, item))
+
+    yield row(f"usual: {sizes.usual.size}", sizes.usual, with_agreement=True)
+    yield row(f"small: {sizes.small.size}", sizes.small)
+    for packing in (*SYNTAXES, *[MULTI_FRAME] * (name != "Cephalogram")):
+        yield row(packing, sizes.usual.packed(packing))
+    if name == "CT":
+        yield Row("CT, real head in JPEG-LS: 512 x 512 x 234", _real_head, (sizes.small,))
+        yield row(f"ten times as fine: {FINER_CT.size}", FINER_CT, with_stock=False)
+    if name == "CBCT":
+        yield Row("CBCT, the paper's network", partial(_against_the_paper, sizes.usual), (sizes.small, sizes.usual))
+    yield row(f"ten times: {sizes.tenfold.size}", sizes.tenfold)
+
+
+def _pipeline_rows(name, sizes):
+    yield from _file_rows(name, sizes)
+    measures = {
+        "cold `jawnode run`": lambda: cold.compare(sizes.usual.kind, sizes.usual.studies()[0]),
+        "C-STORE": partial(served.whole_way, sizes, by_c_store),
+        "STOW-RS": partial(served.whole_way, sizes, by_stow),
+        "backlog": partial(served.backlog, sizes, *_BACKLOGS[name]),
+    }
+    yield from (Row(f"{name}, {label}", measure, (sizes.small, sizes.usual)) for label, measure in measures.items())
+
+
+def _receipt(senders, slices, turns):
+    return receipt.compare(SIZES["CT"].usual.studies()[0], senders=senders, slices=slices, turns=turns)
+
+
+def every_row():
+    for name, sizes in SIZES.items():
+        yield from _pipeline_rows(name, sizes)
+    for name, sizes in SIZES.items():
+        yield Row(f"{name}, turnaround", partial(served.turnaround, sizes), (sizes.usual,))
+    yield Row("Idle", served.idle)
+    yield Row("Ready to receive", served.start)
+    yield Row("`jawnode --help`", cold.help_line)
+    for label, counts in _RECEIPTS.items():
+        yield Row(f"Receipt, {label} of {counts[1]} slices", partial(_receipt, *counts), (SIZES["CT"].usual,))
+
+
+def stop_everything():
+    for side in (warm.OURS, warm.STOCK, served.OURS, served.STOCK):
+        side.close()

@@ -1,0 +1,18 @@
+"""Settings of the whole process."""
+
+import ctypes
+import gc
+import sys
+
+_M_ARENA_MAX = -8
+
+
+def tune_process() -> None:
+    """For the start of a process, before its imports and its threads."""
+    # Threads that work in NumPy need the GIL briefly but often, and by default wait 5 ms for it each time.
+    sys.setswitchinterval(0.0002)
+    # A series makes many small objects that live until it is done; looking for cycles among them is wasted.
+    gc.set_threshold(100_000)
+    # With a heap for each thread, glibc keeps hundreds of megabytes that the next series cannot use.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
