@@ -1,17 +1,18 @@
 """The config file. Environment variables such as JAWNODE_DICOM__PORT override it."""
 
-import difflib
 import re
 import tomllib
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, SecretStr, StringConstraints, ValidationError, model_validator
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from dicom_io.errors import JawnodeError
 from dicom_io.findings import ObjectKind
+from node.audit_settings import Audit
+from node.config_mistakes import explain
 from node.policy import Kind, Policy, Section
 from node.protocol_settings import DicomProtocols, PeerProtocols, Tls, WebProtocols
 
@@ -104,6 +105,7 @@ class Config(BaseSettings, Policy):
     dicom: Dicom = Dicom()
     web: Web = Web()
     tls: Tls | None = None
+    audit: Audit = Audit()
     limits: Limits = Limits()
     retention: Retention = Retention()
     runtime: Runtime = Runtime()
@@ -162,15 +164,19 @@ def load_config(path: Path) -> Config:
     except UnicodeError as error:
         raise ConfigError(f"{path} is not UTF-8 text. Save it again with UTF-8 as the encoding.") from error
     except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"{path} is not valid TOML: {error}") from error
+        hint = "Text goes in straight quotes, a path has / for \\, and a number has a point for a comma."
+        raise ConfigError(f"{path} is not valid TOML: {error}. {hint}") from error
     except ValidationError as error:
-        raise ConfigError("\n  ".join([f"{path} has mistakes:", *map(_explain, error.errors())])) from error
+        raise ConfigError("\n  ".join([f"{path} has mistakes:", *explain(error, Config)])) from error
+    except SettingsError as error:
+        raise ConfigError(f"A JAWNODE_ variable for a whole section or list must hold JSON: {error}.") from error
     folder = path.resolve().parent
     bundles = {kind: folder / bundle.expanduser() for kind, bundle in config.models.items()}
     placed = {
         "data_dir": folder / config.data_dir.expanduser(),
         "models": bundles,
         "tls": config.tls and config.tls.within(folder),
+        "audit": config.audit.within(folder),
         "peers": tuple(peer.within(folder) for peer in config.peers),
     }
     return config.model_copy(update=placed)
@@ -181,18 +187,3 @@ def load_or_default(path: Path | None, *, optional: bool = False) -> Config:
     if path is None or (optional and not path.exists()):
         return Config(data_dir=Path.home() / ".cache" / "jawnode")
     return load_config(path)
-
-
-def _explain(problem: Any) -> str:
-    place = ".".join(str(part + 1) if isinstance(part, int) else part for part in problem["loc"] if part != "[key]")
-    message = problem["msg"].removeprefix("Value error, ")
-    if problem["type"] == "extra_forbidden":
-        sections: list[type[Section]] = [*Section.__subclasses__(), Dicom, Web, Peer]
-        known = {*Config.model_fields, *(key for section in sections for key in section.model_fields)}
-        key = problem["loc"][-1]
-        similar = difflib.get_close_matches(key.lower(), known, 1)
-        hint = "; it belongs in another section" if key in known else f"; did you mean {similar[0]}?" if similar else ""
-        message = f"unknown setting{hint}"
-    elif problem["type"] == "string_pattern_mismatch":
-        message = "an AE title holds only ASCII letters, digits, spaces and punctuation, and no backslash"
-    return f"{place}: {message}" if place else str(message)

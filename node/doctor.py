@@ -9,11 +9,14 @@ from typing import Literal
 
 from dicom_io.errors import JawnodeError
 from models.errors import ModelError
+from node.accounts.users import admins
+from node.audit.forwarding import problem_with_repository
 from node.config import Config
-from node.database import open_index
+from node.database import database_file, open_index, reading
 from node.loading import Bundles, load_models
 from node.peers import check_protocols, problem_with
 from node.pool import gpus_to_use
+from node.protocol_settings import is_loopback
 from node.status import is_serving
 from pipelines.registry import PIPELINES
 
@@ -28,9 +31,7 @@ class Check:
 def examine(config: Config) -> Iterator[Check]:
     yield _disk(config)
     try:
-        if config.database_url:
-            open_index(config)
-            yield Check("Database", "ok", "PostgreSQL answers")
+        yield from _index(config)
         serving = is_serving(config)
     except JawnodeError as error:
         serving = False
@@ -44,6 +45,10 @@ def examine(config: Config) -> Iterator[Check]:
         check_protocols(config)
     except JawnodeError as error:
         yield Check("Protocols", "problem", str(error))
+    yield _dashboard(config)
+    if config.audit.syslog_host:
+        problem = problem_with_repository(config)
+        yield Check("Audit repository", "problem" if problem else "ok", problem or "takes syslog over TLS")
     if not any(peer.accept_from for peer in config.peers):
         yield Check("Peers", "note", "none has accept_from = true, so every sender is rejected")
     for title, peer in config.destinations.items():
@@ -65,6 +70,29 @@ def _disk(config: Config) -> Check:
         "ok" if free_gb >= config.limits.min_free_gb else "problem",
         f"{free_gb:.1f} GB free for {config.data_dir}",
     )
+
+
+def _index(config: Config) -> Iterator[Check]:
+    """Opening it checks the audit key too."""
+    has_admin = bool(config.web.first_admin_hash)
+    if config.server or database_file(config.data_dir).exists():
+        with reading(open_index(config)) as session:
+            has_admin = has_admin or bool(admins(session))
+        yield Check("Database", "ok", "PostgreSQL answers" if config.server else "SQLite opens")
+        yield Check("Audit key", "ok", "it is the key of this audit trail")
+    if has_admin:
+        yield Check("Accounts", "ok", "an administrator can log in")
+    else:
+        yield Check("Accounts", "note", "nobody can use the dashboard; run `jawnode users add NAME --role admin`")
+
+
+def _dashboard(config: Config) -> Check:
+    web = config.web
+    if closed := web.why_closed():
+        return Check("Dashboard", "problem", closed)
+    if web.tls or is_loopback(web.host):
+        return Check("Dashboard", "ok", "served over TLS" if web.tls else "served to this machine alone")
+    return Check("Dashboard", "note", f"plain HTTP on {web.host}: let only the proxy reach port {web.port}")
 
 
 def _port(name: str, host: str, port: int) -> Check:

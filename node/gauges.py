@@ -10,9 +10,10 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session, aliased
 
 from node import series_metrics
+from node.audit.forwarding import backlog
 from node.config import Config
 from node.site_status import disk_of, site_status
-from node.tables import AT_REST, Delivery, Series, StateChange
+from node.tables import AT_REST, Delivery, Series, StateChange, Study
 
 _UNDER_WAY = [state for state in series_metrics.STATES if state not in AT_REST]
 
@@ -61,8 +62,11 @@ def of_site(config: Config, session: Session) -> Iterator[Metric]:
     yield gauge("workers", "Workers on every host, with their models loaded", sum(len(h.workers) for h in status.hosts))
 
     states = [*_UNDER_WAY, "held", "failed"]
-    by_state = select(Series.state, func.count()).where(Series.state.in_(states)).group_by(Series.state)
-    counts = dict.fromkeys(states, 0) | dict(session.execute(by_state).all())
+    by_state = select(Series.state, func.count()).group_by(Series.state)
+    every = dict(session.execute(by_state.where(Series.state.in_(states))).all())
+    uploads = select(Study.id).where(Study.uploaded_by.is_not(None))  # they wait for nobody
+    uploaded = dict(session.execute(by_state.where(Series.study_id.in_(uploads))).all())
+    counts = {state: max(0, every.get(state, 0) - uploaded.get(state, 0)) for state in states}
     yield _labelled("series", "Series that are under way, or wait for a person", "state", counts)
     yield _labelled("oldest_series_seconds", "The longest present stay in each state", "state", _ages(session))
 
@@ -70,6 +74,7 @@ def of_site(config: Config, session: Session) -> Iterator[Metric]:
     pending = dict(session.execute(by_peer).all())
     waiting = {title: pending.get(title, 0) for title in config.destinations}
     yield _labelled("objects_pending", "Objects that wait in each outbox", "peer", waiting)
+    yield gauge("audit_events_unsent", "Events that the syslog repository has yet to get", backlog(session, config))
 
 
 def _ages(session: Session) -> dict[str, float]:

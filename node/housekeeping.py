@@ -16,6 +16,7 @@ from node.database import Sessions, reading
 from node.hosts import Heartbeat
 from node.intake import Intake
 from node.peer_checks import check_peer
+from node.removals import empty_bin
 from node.retention import apply_retention
 from node.spool import Spool
 from node.tables import AT_REST, Series, Study
@@ -32,6 +33,7 @@ class Housekeeper:
         self._intake, self._queue, self._heartbeat = intake, queue, heartbeat
 
     def recover_files(self) -> None:
+        empty_bin(self._spool, self._sessions)  # first, or a deleted study could be entered again
         with reading(self._sessions) as session:
             living = self._heartbeat.living(session)
         self._intake.recover(living)

@@ -67,7 +67,7 @@ class Pool:
                 description=news.description,
                 passed_over=latest,
                 gpu=None if news.runtime in ("", "openvino") else gpu,
-                models=getattr(news, "models", {}),
+                models=news.models,
             )
             for runtime in metrics.RUNTIMES:  # a worker counts under each runtime that one of its models is on
                 metrics.RUNTIME_WORKERS.labels(runtime).set(sum(runtime in item.runtime for item in workers.values()))

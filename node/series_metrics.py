@@ -34,23 +34,27 @@ def count_change(session: Session, series: Series, former: str) -> None:
     """The series' timeline ends with the change."""
     state, changes = series.state, series.changes
     _STATE_CHANGES.add(session, state)
+    if state == "receiving" or series.study.uploaded_by:  # what people try out is not the site's work
+        return
     outcome = series.outcome["outcome"] if series.outcome else {}
     kind = outcome["kind"] if outcome.get("kind") in PIPELINES else _NO_PIPELINE
     if state in AT_REST:
         _OUTCOMES.add(session, kind, state)
     if kind == _NO_PIPELINE:
         return
-    if former == "settling" and state != "receiving":  # only what is published: work on half a series would skew these
+    results = outcome.get("results", ())
+    # Only what is published, and once: work on half a series, or on a reviewer's correction, would skew these.
+    if former == "settling" and not any(result.get("correction") for result in results):
         seconds = {stage: value for stage, value in outcome["seconds"].items() if stage in _WORKER_STAGES}
         seconds |= {"queue": _latest_stay(changes, "queued"), "settle": _latest_stay(changes, "settling")}
         for stage, value in seconds.items():
             _STAGES.observe(session, value, kind, stage)
-        for result in outcome.get("results", ()):
+        for result in results:
             _CONFIDENCE.observe(session, result["confidence"], kind, result["model"])
     if (former, state) == ("sending", "delivered"):
         _STAGES.observe(session, _latest_stay(changes, "sending"), kind, "send")
-    if state in ("delivered", "held") and _is_first_verdict(series):
-        _TURNAROUND.observe(session, changes[-1].at - series.last_received_at, kind)
+    if state in ("delivered", "held") and series.verdict_at == changes[-1].at:
+        _TURNAROUND.observe(session, series.turnaround_seconds or 0, kind)
 
 
 def _latest_stay(changes: Sequence[StateChange], state: State) -> float:
@@ -60,14 +64,6 @@ def _latest_stay(changes: Sequence[StateChange], state: State) -> float:
         if before.state == state:
             entered, left = entered if left == before.at else before.at, after.at
     return left - entered
-
-
-def _is_first_verdict(series: Series) -> bool:
-    """On its latest images. A release or a retry, perhaps days later, says nothing of the node's speed."""
-    *earlier, _ = series.changes
-    rested_at = max((change.at for change in earlier if change.state in AT_REST), default=0)
-    was_reopened = any(change.state == "receiving" and change.at >= rested_at for change in earlier)
-    return was_reopened and series.last_received_at > rested_at
 
 
 def families(session: Session, models: Mapping[str, Sequence[str]]) -> Iterator[Metric]:

@@ -1,4 +1,5 @@
 import re
+from itertools import count
 
 import pytest
 
@@ -46,6 +47,15 @@ def test_the_environment_overrides_one_value_of_a_section(tmp_path, monkeypatch)
     assert (config.dicom.port, config.dicom.ae_title) == (104, "JAW2")
 
 
+def test_a_mistake_in_the_environment_is_traced_to_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAWNODE_WEB__PROT", "1")
+    with pytest.raises(ConfigError, match=r"JAWNODE_WEB__PROT\): unknown setting; did you mean port"):
+        load(tmp_path, TEXT)
+    monkeypatch.setenv("JAWNODE_PEERS", "PACS")
+    with pytest.raises(ConfigError, match="must hold JSON"):
+        load(tmp_path, TEXT)
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [
@@ -53,7 +63,12 @@ def test_the_environment_overrides_one_value_of_a_section(tmp_path, monkeypatch)
             TEXT.replace("settle_seconds", "setle_seconds"),
             "setle_seconds: unknown setting; did you mean settle_seconds",
         ),
-        (TEXT + "settle_seconds = 1", "peers.1.settle_seconds: unknown setting; it belongs in another section"),
+        (TEXT + "settle_seconds = 1", "peers.1.settle_seconds: unknown setting; it belongs above the first section"),
+        ("syslog_host = 'x'", "it belongs under audit"),
+        ("[audit]\nsyslog_hots = 'x'", "did you mean syslog_host"),
+        (TEXT.replace("[[peers]]", "[peers]"), r"write \[\[peers\]\]"),
+        (TEXT.replace('["PACS"]', '"PACS"'), "peers.1.results_to: this is a list"),
+        (r'data_dir = "D:\data"', "a path has / for"),
         ("_env_file = 'x'", "_env_file: unknown setting"),
         (TEXT.replace("4242", "99999"), "peers.1.port"),
         (TEXT.replace('["PACS"]', '["ARCHIVE"]'), "go to ARCHIVE, which needs"),
@@ -63,8 +78,8 @@ def test_the_environment_overrides_one_value_of_a_section(tmp_path, monkeypatch)
         (TEXT.replace('"JAWNODE"', '"KIEFERKNÖTCHEN"'), "only ASCII"),
         (TEXT.encode("utf-16"), "not UTF-8"),
         (TEXT + 'objects = ["dicom"]', "peers.1.objects.1: Input should be 'seg'"),
-        ('holds.pipelines = ["ceph"]', "no pipeline 'ceph'; choose from: ct_mandible"),
-        ('models.ceph = "folder"', "models.ceph: there is no pipeline"),
+        ('holds.pipelines = ["ceph"]', "no pipeline 'ceph'.*: ct_mandible"),
+        ('models.ceph = "folder"', "models.ceph: .here is no pipeline"),
         ('rules = [{when = {Station = "A"}, force = "ct_mandible"}]', "rules.1.when.Station: .*not a DICOM keyword"),
         ('rules = [{when = {PixelData = "A"}, force = "ct_mandible"}]', "holds no text"),
         ('rules = [{when = {}, force = "ct_mandible"}]', "rules.1.when"),
@@ -74,7 +89,7 @@ def test_the_environment_overrides_one_value_of_a_section(tmp_path, monkeypatch)
         ('database_url = "mysql://host/db"', "write it as postgresql://"),
         ('database_url = "postgresql://me:p@ss@host/db"', "%40 for @"),
     ],
-    ids=range(21),
+    ids=count(),
 )
 def test_a_mistake_is_named(content, words, tmp_path):
     with pytest.raises(ConfigError, match=words):
