@@ -85,3 +85,9 @@ def real_data():
     if not (folder := os.environ.get("JAWNODE_DATA")):
         pytest.skip("JAWNODE_DATA does not name the public data")
     return Path(folder)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def server(request):
+    """The URL of a new PostgreSQL database, or None for SQLite."""
+    return request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
