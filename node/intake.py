@@ -1,7 +1,7 @@
 """Keeps what a peer sent: on disk first, then in the index."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from threading import Lock
@@ -37,6 +37,7 @@ class Intake:
         self._shortcut = Shortcut(database_file(spool.root)) if self._is_sqlite else None
         self._turn = Lock() if self._is_sqlite else nullcontext()  # queueing is quicker than SQLite's sleep and retry
         self._audited = Recent(_TRANSFER_SECONDS)
+        self.on_stored: Callable[[], None] = lambda: None
 
     def check_room(self) -> None:
         """What is left is for the index, and for the results of the studies that were accepted."""
@@ -62,6 +63,7 @@ class Intake:
         metrics.count_instance(sender, received.size)
         if entry.surplus:
             (self._spool.root / entry.surplus).unlink(missing_ok=True)
+        self.on_stored()
 
     def recover(self, living: Collection[str]) -> None:
         """After a crash: whole files that the index lacks are entered, and partial ones are removed."""

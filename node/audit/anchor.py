@@ -7,14 +7,15 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from node.spool import sync
-
 _NAME = re.compile(r"([0-9]{1,15})-([0-9a-f]{64})")
 
 
 class Mark(NamedTuple):
     number: int
     signature: str
+
+
+MISSING = Mark(0, "")
 
 
 def _marks(folder: Path) -> dict[Mark, str]:
@@ -25,13 +26,11 @@ def _marks(folder: Path) -> dict[Mark, str]:
     return {Mark(int(match[1]), match[2]): name for name in names if (match := _NAME.fullmatch(name))}
 
 
-def read_anchor(folder: Path) -> Mark | None:
-    return max(_marks(folder), default=None)
+def read_anchor(folder: Path) -> Mark:
+    return max(_marks(folder), default=MISSING)
 
 
 def move_anchor(folder: Path, mark: Mark) -> None:
     (folder / f"{mark.number}-{mark.signature}").touch()
-    if not (older := [name for other, name in _marks(folder).items() if other < mark]):
-        sync(folder)  # a power cut may set an anchor back, but must not leave none
-    for name in older:
+    for _, name in sorted(_marks(folder).items())[:-1]:
         (folder / name).unlink(missing_ok=True)

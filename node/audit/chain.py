@@ -1,4 +1,4 @@
-"""Each event's digest is a keyed hash of the event and of the digest before it."""
+"""Each event's digest is a keyed hash of the event and of the number and digest of the one before it."""
 
 import hashlib
 import json
@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session, sessionmaker
 
 from dicom_io.errors import JawnodeError
-from node.audit.anchor import Mark, move_anchor, read_anchor
+from node.audit.anchor import MISSING, Mark, move_anchor, read_anchor
 from node.audit.events import Name
 from node.audit.key import Key, make_folder, make_key
 from node.audit.recording import NODE, PENDING, Subject, local_account, new_event
@@ -31,6 +31,9 @@ _HEAD = sa.text("SELECT id, digest FROM audit_event ORDER BY id DESC LIMIT 1")
 _DIGEST = sa.text("SELECT digest FROM audit_event WHERE id = :number")
 _BEGINNING = sa.text(f"{_ROWS} WHERE id = (SELECT max(id) FROM audit_event WHERE name = 'chain begun')")
 _LOCK = sa.select(sa.func.pg_advisory_xact_lock(int.from_bytes(b"jawtrai")))
+# With the digest alone, a planted row could lend an older event's digest to the next, and hide all those between.
+Link = tuple[int, str | None]
+_NOTHING: Link = (0, None)
 _MARK, _PAGE = "audit mark", 2000
 _encode = json.JSONEncoder(default=repr).encode  # SQLite lets an editor put bytes in any column
 
@@ -90,12 +93,14 @@ class Chain:
             elif not is_its_key:
                 self._lack_key(f"is not the one that event {first.id} names")
 
-    def digest(self, previous: str | None, values: Sequence[Any]) -> str:
-        return self._key.sign(_encode((previous, *values)))
+    def digest(self, values: Sequence[Any], previous: Link = _NOTHING) -> str:
+        return self._key.sign(_encode((*previous, *values)))
 
-    def anchor_trouble(self, session: Session, anchor: Mark | None) -> str | None:
-        if anchor is None:
+    def anchor_trouble(self, session: Session, anchor: Mark) -> str | None:
+        if anchor == MISSING:
             return "the anchor is missing"
+        if anchor == self._mark(*_NOTHING):
+            return None
         if (found := session.execute(_DIGEST, {"number": anchor.number}).first()) is None:
             return f"the trail once reached event {anchor.number}, which is not in the database"
         if self._mark(anchor.number, found.digest) != anchor:
@@ -114,17 +119,19 @@ class Chain:
 
     def _begin(self, session: Session, trouble: str | None) -> None:
         """Any beginning but the first is a gap, or having the chain begin again would launder an edit."""
-        earlier, anchor, last = Earlier(), read_anchor(self.anchor_dir), 0
-        had_chain = anchor is not None
+        make_folder(self.anchor_dir, self._data_dir)
+        move_anchor(self.anchor_dir, self._mark(*_NOTHING))  # so that a crash just after the commit leaves one
+        sync(self.anchor_dir)
+        earlier, last = Earlier(), read_anchor(self.anchor_dir).number
+        had_chain = last > 0
         for row in rows(session):
             earlier.add(row)
-            last, had_chain = row.id, had_chain or row.digest is not None
+            last, had_chain = max(last, row.id), had_chain or row.digest is not None
         events = [_own("chain begun", earlier=earlier.count, sha256=earlier.sha256, key=self._key.fingerprint)]
         if had_chain:
             cause = trouble or "the database had lost the chain's first event"
             events.append(_own("gap", note=f"{cause}, so what is older may have been changed before this"))
-        make_folder(self.anchor_dir, self._data_dir)
-        self._append(session, events, max(last, anchor.number if anchor else 0), "")
+        self._append(session, events, last, _NOTHING)
 
     def _append_pending(self, session: Session) -> None:
         if not (events := session.info.pop(PENDING, None)):
@@ -133,18 +140,19 @@ class Chain:
             session.flush()
             session.execute(_LOCK)
         anchor = read_anchor(self.anchor_dir)
-        last, previous = session.execute(_HEAD).first() or (0, "")
+        last, digest = session.execute(_HEAD).first() or _NOTHING
         if trouble := self.anchor_trouble(session, anchor):  # moving the anchor on would wipe out the evidence
             log.error("The audit trail has a gap: %s", trouble)
             events.insert(0, _own("gap", note=trouble))
-        self._append(session, events, max(last, anchor.number if anchor else 0), previous)
+        self._append(session, events, max(last, anchor.number), (last, digest))
 
-    def _append(self, session: Session, events: list[dict[str, Any]], last: int, previous: str) -> None:
+    def _append(self, session: Session, events: list[dict[str, Any]], last: int, previous: Link) -> None:
         for number, event in enumerate(events, last + 1):
             event["id"] = number
-            previous = event["digest"] = self.digest(previous, [event[column] for column in SIGNED])
+            event["digest"] = self.digest([event[column] for column in SIGNED], previous)
+            previous = number, event["digest"]
         session.execute(_INSERT, events)
-        session.info[_MARK] = self._mark(last + len(events), previous)
+        session.info[_MARK] = self._mark(*previous)
 
     def _anchor(self, session: Session) -> None:
         """Only once the event is on disk, so that no crash or rollback leaves the anchor ahead."""

@@ -39,7 +39,7 @@ def _note_settings(session: Session, config: Config, account: str) -> None:
     models = {kind: BundleStore(config.data_dir).in_use(kind) for kind in PIPELINES}
     for name, value in (config.model_dump() | {"models in use": models}).items():
         text = json.dumps(value, sort_keys=True, default=_plain)
-        now[name] = chain.digest(name, [text])[:_DIGEST_LETTERS]
+        now[name] = chain.digest([name, text])[:_DIGEST_LETTERS]
     earlier = select(AuditEvent.details).filter_by(name="configured")
     # A container has a new name at each start, so another host's settings stand in for its own.
     last = session.scalar(earlier.order_by((AuditEvent.origin == account).desc(), AuditEvent.id.desc()).limit(1))

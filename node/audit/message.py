@@ -28,7 +28,8 @@ _MACHINE_NAME, _IP_ADDRESS, _APPLICATION_SERVER = "1", "2", "4"
 
 
 def audit_message(event: AuditEvent, ae_title: str) -> str:
-    kind = next(kind for name, kind in EVENTS.items() if name == event.name)
+    unknown = Kind(Code(event.event_code, event.name), "E")  # an edited event must not hold up those after it
+    kind = next((kind for name, kind in EVENTS.items() if name == event.name), unknown)
     message = Element("AuditMessage")
     when, outcome = iso_time(event.at), str(event.outcome)
     identification = _add(
@@ -51,9 +52,9 @@ def _add_participants(message: Element, event: AuditEvent, kind: Kind, node: str
     if event.name in ("received", "received again", "replaced"):
         role, others = _SOURCE, [(node, _DESTINATION)]
     elif event.name == "pulled":
-        role, others = None, [(details["source"], _SOURCE), (node, _DESTINATION)]
+        role, others = None, [(details.get("source", ""), _SOURCE), (node, _DESTINATION)]
     elif kind.event in (events.BEGIN_TRANSFER, events.TRANSFERRED):
-        role, others = None, [(node, _SOURCE), (details["destination"], _DESTINATION)]
+        role, others = None, [(node, _SOURCE), (details.get("destination", ""), _DESTINATION)]
     elif kind.event == events.QUERY:
         role, others = _SOURCE, [(details.get("destination", node), _DESTINATION)]
     elif kind.event == events.EXPORT:

@@ -65,7 +65,7 @@ def _find(
         query = query.where(tuple_(*order) > max(lows))
     if highs := [place for place in (below, None if wanted.until is None else (wanted.until, 0)) if place]:
         query = query.where(tuple_(*order) < min(highs))
-    patient = storable(wanted.patient)
+    patient = storable(wanted.patient.strip())
     ways = [(AuditEvent.patient_id, patient), (folded(AuditEvent.patient_name), folded(literal(patient)))]
     found: set[AuditEvent] = set()
     for way in ways if patient else [None]:

@@ -48,7 +48,7 @@ class AuditEvent(Base):
 
 def folded(name: Any) -> Any:
     """A name without regard to case, and with spaces for carets."""
-    return func.lower(func.trim(func.replace(name, literal_column("'^'"), literal_column("' '"))))
+    return func.lower(func.rtrim(func.replace(name, literal_column("'^'"), literal_column("' '"))))
 
 
 Index("ix_audit_by_patient_name", folded(AuditEvent.patient_name), AuditEvent.at, AuditEvent.id)

@@ -21,7 +21,7 @@ class Finding:
 
 
 class Verification:
-    def __init__(self, session: Session, on_progress: Callable[[int, int | None], None] = lambda *_: None) -> None:
+    def __init__(self, session: Session, on_progress: Callable[[int, int], None] = lambda *_: None) -> None:
         """For a session that has read nothing yet: the anchor is read first, so a running node cannot outrun it."""
         self._session, self._on_progress, self._chain = session, on_progress, chain_of(session)
         self._anchor = read_anchor(self._chain.anchor_dir)
@@ -36,12 +36,12 @@ class Verification:
         for row in rows(self._session):
             number, *_, digest = values = tuple(row)
             if self.count % _PROGRESS_EVENTS == 0:
-                self._on_progress(number, self._anchor.number if self._anchor else None)
+                self._on_progress(number, self._anchor.number)
             if number < first:
                 earlier.add(row)
             elif number == first or self.last is None:
                 yield from self._check_beginning(row, earlier)
-            elif digest != self._chain.digest(self.last.digest, values[:-1]):
+            elif digest != self._chain.digest(values[:-1], (self.last.id, self.last.digest)):
                 yield Finding(_break(number, self.last.id))
             elif row.name == "gap":
                 yield Finding(f"Event {number} records a gap: {json.loads(row.details)['note']}.", number)
@@ -50,7 +50,7 @@ class Verification:
             yield Finding(f"The trail's end may have been cut off: {trouble}.")
 
     def _check_beginning(self, row: Row[Any], earlier: Earlier) -> Iterator[Finding]:
-        if row.digest != self._chain.digest("", row[:-1]):
+        if row.digest != self._chain.digest(row[:-1]):
             yield Finding(f"Event {row.id}, the chain's first, was changed.")
         elif (stated := json.loads(row.details))["sha256"] != earlier.sha256:
             counts = f"there were {stated['earlier']}, and there are {earlier.count}"

@@ -20,7 +20,7 @@ def upgrade() -> None:
         "by_time": "(at, id)",
         "by_study": "(study_uid, at, id)",
         "by_patient": "(patient_id, at, id)",
-        "by_patient_name": "(lower(trim(replace(patient_name, '^', ' '))), at, id)",
+        "by_patient_name": "(lower(rtrim(replace(patient_name, '^', ' '))), at, id)",
         "by_actor": "(actor, at, id, name, outcome)",
         "by_name": "(name, at, id, outcome)",
         "failures": "(at, id) WHERE outcome <> 0",

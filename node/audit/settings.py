@@ -1,1 +1,0 @@
-from node.audit_settings import Audit as Audit
