@@ -173,10 +173,10 @@ def evaluate(
     unlabelled: UnlabelledOption = None,
     bundle: Annotated[Path | None, typer.Option(metavar="DIR", help="By default the shipped one.")] = None,
     against: Annotated[Path | None, typer.Option(metavar="DIR", help="CT: a second bundle to compare with.")] = None,
-    plots: Annotated[Path | None, typer.Option(metavar="DIR", help="Films: where Bland-Altman plots go.")] = None,
+    plots: Annotated[Path | None, typer.Option(metavar="DIR", help="Films: for plots and the worst films.")] = None,
     record: Annotated[bool, typer.Option("--record", help="Write the means into the bundle as its evidence.")] = False,
 ) -> None:
-    """Score the whole pipeline on the images that training leaves out, case by case and overall."""
+    """Score the whole pipeline on the images that training leaves out, and list the worst cases."""
     kind, opened = _chosen(pipeline, bundle)
     materials = _materials(data, shapes, unlabelled, rival=against and _chosen(kind, against)[1], plots=plots)
     model = _on_best_runtime(opened)

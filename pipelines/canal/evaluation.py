@@ -16,6 +16,7 @@ from pipelines.mandible.datasets import Source
 from pipelines.scorecard import Evaluation, Table
 from pipelines.scores import compare
 from pipelines.upright import as_volume
+from pipelines.worst_cases import worst
 
 _CHANNELS = {RIGHT: 2, LEFT: 1}
 _COLUMNS = {"dice": "Dice", "iou": "IoU", "hd95_mm": "HD95 mm"}
@@ -97,4 +98,7 @@ def summarise(cases: list[CaseScores], *, dataset: str, real: bool) -> Evaluatio
             for item in evidence
         ],
     )
-    return Evaluation(evidence, [each, summary])
+    canals = [(case, label) for case in cases for label in case.scores]
+    lowest = [canals[index] for index in worst([1 - case.scores[label]["dice"] for case, label in canals])]
+    rows = [[case.name, label, *cells(case.scores[label])] for case, label in lowest]
+    return Evaluation(evidence, [each, summary, Table("Worst canals", ["Scan", "Output", *_COLUMNS.values()], rows)])

@@ -18,6 +18,7 @@ from pipelines.cephalometry.landmarks import SYMBOLS
 from pipelines.cephalometry.pipeline import OUTPUT, analyse
 from pipelines.cephalometry.settings import Cephalometry
 from pipelines.cephalometry.standard import STANDARD
+from pipelines.cephalometry.worst_films import draw_worst, worst_table
 from pipelines.scorecard import Evaluation, Table
 
 FAILURE = 20.0  # the error, in mm, degrees or percent, of whatever has a reference and got no result
@@ -35,8 +36,11 @@ class _Errors:
 
 
 def evaluate(films: Sequence[LabelledFilm], model: Model, dataset: str, plots: Path | None = None) -> Evaluation:
-    """`plots` is a folder for the Bland-Altman plots."""
-    return score(films, [_result(film, model) for film in films], dataset, plots)
+    """`plots` is a folder for the Bland-Altman plots and the pictures of the worst films."""
+    results = [_result(film, model) for film in films]
+    if plots:
+        draw_worst(films, results, _landmark_errors(films, results).real, plots)
+    return score(films, results, dataset, plots)
 
 
 def _result(film: LabelledFilm, model: Model) -> Findings | Declined:
@@ -63,6 +67,7 @@ def score(
     if declined:
         rows = [(film.name, found.status, found.reason) for film, found in declined]
         tables.append(Table(f"Without a result; each counts as an error of {FAILURE:g}", ("Film", "", "Reason"), rows))
+    tables.append(worst_table(films, results, errors.real))
     rounded = {name: round(value, 4) for name, value in scores.items()}
     evidence = Evidence(output=OUTPUT, images="real", dataset=dataset, cases=len(films), scores=rounded)
     return Evaluation([evidence], tables)

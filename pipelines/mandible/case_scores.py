@@ -29,6 +29,14 @@ Scores = dict[str, dict[str, float]]
 
 
 @dataclass(frozen=True)
+class Excess:
+    """Of the outlined bone over the reference's, which shows a reference that is drawn wide, tight or cut short."""
+
+    volume: float  # as a share of the reference's
+    top_mm: float
+
+
+@dataclass(frozen=True)
 class CaseScores:
     name: str
     scores: Scores  # by output; one that has nothing to be scored against is absent
@@ -36,6 +44,7 @@ class CaseScores:
     dental_status: DentalStatus | None = None
     is_whole: bool = True
     has_variants: bool = False
+    excess: Excess | None = None  # if there is both an outline and a reference
 
 
 def evaluate_case(case: Case, model: Model) -> CaseScores:
@@ -49,9 +58,11 @@ def evaluate_case(case: Case, model: Model) -> CaseScores:
         masks[label][segments[label].window] = segments[label].mask
 
     scores: Scores = {}
+    excess = None
     if case.is_labelled:
         references = dict(zip((BONE, CROWNS, *VARIANTS), targets, strict=False))
         scores = _overlaps(masks, references, scan)
+        excess = excess_of(masks[BONE], references[BONE], scan)
         if variants:
             _add_curves(scores, segments, references, scan)
     for label, agreement in _agreement_with_rule(variants, segments, masks, scan).items():
@@ -59,12 +70,20 @@ def evaluate_case(case: Case, model: Model) -> CaseScores:
     if isinstance(findings, Declined):
         remark = f"{findings.status}: {findings.reason}"
     else:
-        remark = " ".join(caveat for caveat in findings.caveats if " refused: " in caveat)
+        remark = " ".join(caveat for caveat in findings.caveats if " refused: " in caveat or "Check for" in caveat)
     has_variants = any(label in segments for label in VARIANTS)
     status = case.dental_status or (
         dental_status(*(Field(it, scan.lattice) for it in targets[:2])) if ORIGINAL in scores else None
     )
-    return CaseScores(case.name, scores, remark, status, case.is_whole, has_variants)
+    return CaseScores(case.name, scores, remark, status, case.is_whole, has_variants, excess)
+
+
+def excess_of(mask: np.ndarray, reference: np.ndarray, scan: Scan) -> Excess | None:
+    ours, theirs = (np.count_nonzero(it, axis=(1, 2)) for it in (mask & (reference >= 0), reference > 0.5))
+    if not ours.any() or not theirs.any():
+        return None
+    heights = scan.lattice[0]
+    return Excess(float(ours.sum() / theirs.sum() - 1), float(heights[ours > 0].max() - heights[theirs > 0].max()))
 
 
 def dental_status(bone: Field, crowns: Field) -> DentalStatus | None:

@@ -14,6 +14,7 @@ from pipelines.mandible.case_scores import ORIGINAL, CaseScores, evaluate_case
 from pipelines.mandible.datasets import Case, DentalStatus, Source
 from pipelines.mandible.labels import BONE, CROWNS, VARIANTS
 from pipelines.scorecard import Evaluation, Table
+from pipelines.worst_cases import worst
 
 _OUTPUTS = (BONE, CROWNS, ORIGINAL, *VARIANTS)
 _STATUSES = get_args(DentalStatus)
@@ -40,6 +41,7 @@ def evaluate(
         _refusals(ours),
         between_statuses(ours),
         *([between_bundles(ours, theirs, model.bundle.identity, rival.bundle.identity)] if rival else []),
+        worst_table(ours),
     ]
     return Evaluation(evidence, [table for table in tables if table.rows])
 
@@ -85,6 +87,15 @@ def _by_case(cases: Sequence[CaseScores], evidence: Sequence[Evidence]) -> Table
     ]
     rows += [[f"Mean of {item.cases}", item.output, *cells(item.scores), ""] for item in evidence]
     return Table("Case by case", ["Case", "Output", *_COLUMNS.values(), ""], rows)
+
+
+def worst_table(cases: Sequence[CaseScores]) -> Table:
+    scored, rows = [case for case in cases if BONE in case.scores], []
+    for index in worst([1 - case.scores[BONE]["dice"] for case in scored]):
+        case = scored[index]
+        excess = [f"{case.excess.volume:+z.0%}", f"{case.excess.top_mm:+z.0f}"] if case.excess else ["", ""]
+        rows.append([case.name, *(f"{case.scores[BONE][score]:.3f}" for score in ("dice", "hd95_mm")), *excess])
+    return Table("Worst mandibles, against their references", ["Case", "Dice", "HD95 mm", "Volume", "Top mm"], rows)
 
 
 def _by_status(cases: Sequence[CaseScores], score: str, title: str) -> Table:
