@@ -55,15 +55,20 @@ def read_film(header: Dataset) -> FilmSource | Declined:
     except Exception as error:  # each codec has errors of its own
         raise InputError(decoding_problem(error)) from error
 
-    spacing = spacing_of(header)
-    aspect = aspect_of(header, spacing)
-    if max(aspect, 1 / aspect) > _LONGEST_PIXEL:
+    film = radiograph_of(header, pixels)
+    if max(aspect := film.aspect, 1 / aspect) > _LONGEST_PIXEL:
         return Declined("refused", f"The header makes each pixel {aspect:.3g} times as tall as wide, which is wrong.")
-    device = f"{text(header, 'Manufacturer')} {text(header, 'ManufacturerModelName')}"
-    facts = (spacing, aspect, magnification_of(header), " ".join(device.split()), text(header, "StationName").strip())
+    facts = (film.spacing, aspect, film.magnification, film.device, film.station)
     identity = (patient_identity(header), [text(header, keyword) for keyword in _IDENTIFIERS])
     fingerprint = hashlib.sha256(repr((xxh3_128_digest(pixels.data), pixels.shape, facts, identity)).encode())
-    return FilmSource(Radiograph(pixels, *facts), header, display, fingerprint.hexdigest(), loss_caveats([header]))
+    return FilmSource(film, header, display, fingerprint.hexdigest(), loss_caveats([header]))
+
+
+def radiograph_of(header: Dataset, pixels: np.ndarray) -> Radiograph:
+    spacing = spacing_of(header)
+    device = " ".join(f"{text(header, 'Manufacturer')} {text(header, 'ManufacturerModelName')}".split())
+    station = text(header, "StationName").strip()
+    return Radiograph(pixels, spacing, aspect_of(header, spacing), magnification_of(header), device, station)
 
 
 def _unsuited(header: Dataset) -> Declined | None:

@@ -1,7 +1,7 @@
 """One image through the pipelines that may take it, and whether what they find must be held."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,7 +15,7 @@ from dicom_io.radiograph import Radiograph
 from dicom_io.volume import Volume
 from models.bundle import Bundle
 from models.runtimes.selection import Models
-from node.outcome import Outcome, Result
+from node.outcome import Correction, Outcome, Result
 from node.policy import Policy, lack_of_evidence
 from node.rivals import Rival
 from pipelines.classify import UNSUPPORTED
@@ -30,6 +30,8 @@ class Task:
     folder: Path  # for the result files
     policy: Policy = field(default_factory=Policy)
     forced: str | None = None  # by `--pipeline`, which also overrides rules and resolution limits
+    hold: str = ""  # why a result must be reviewed, whatever it is
+    corrections: Mapping[str, Correction] = field(default_factory=dict)  # by the film's UID
     sent: Sequence[Result] = ()  # by this series so far, oldest first
     rivals: Sequence[Rival] = ()
     exports: bool = False  # plain STL and PNG too
@@ -73,6 +75,7 @@ class Analysis:
     settings: str  # whatever else shaped the findings
     unvalidated: str  # why, or nothing
     holds: tuple[str, ...]  # the reasons
+    correction: Correction | None = None
 
 
 def declined(verdict: Declined, kind: str = UNSUPPORTED) -> Outcome:
@@ -103,6 +106,6 @@ def _judged(bundle: Bundle, findings: Findings, runtime: str, settings: str, dou
     kind, labels = bundle.manifest.pipeline, {segment.label for segment in findings.segments}
     lacking = [name for name in PIPELINES[kind].steps.unvalidated_outputs(bundle) if name in labels or not labels]
     unvalidated = list(filter(None, [lack_of_evidence(lacking), doubt]))
-    holds = tuple(filter(None, [*task.policy.holds.reasons(bundle, lacking), doubt]))
-    findings = replace(findings, caveats=(*unvalidated, *findings.caveats))
+    holds = tuple(filter(None, [*task.policy.holds.reasons(bundle, lacking), doubt, task.hold]))
+    findings = replace(findings, caveats=(*unvalidated, *filter(None, [task.hold]), *findings.caveats))
     return Analysis(kind, findings, bundle.identity, runtime, settings, " ".join(unvalidated), holds)

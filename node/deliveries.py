@@ -10,6 +10,7 @@ from node.tables import Delivery, PublishedResult, Series
 LONGEST_BACKOFF_SECONDS = 60
 MAX_REJECTIONS = 4  # some systems answer a passing fault with a permanent status
 AWAITED = ("due", "asked")  # of a commitment
+NEVER_SENT = "The result of an upload is never sent, and can be downloaded."
 
 
 def backoff_seconds(attempts: int) -> float:
@@ -47,6 +48,7 @@ def queue(result: PublishedResult, destinations: Sequence[Peer]) -> bool:
 
 
 def start_again(delivery: Delivery) -> None:
+    delivery.was_stored = bool(delivery.has_arrived)
     delivery.state, delivery.detail = "pending", ""
     delivery.commitment = None
     delivery.attempts, delivery.rejections, delivery.next_attempt_at = 0, 0, 0
@@ -68,11 +70,7 @@ def update(changed: Iterable[Delivery]) -> None:
 def summarise(series: Series) -> None:
     outcome = Computed.model_validate(series.outcome).outcome
     results = [result for result in series.current_results if not result.withdrawal]
-    withdrawals = [
-        f"Result {result.short_id} was withdrawn by {result.withdrawal['by']}: {result.withdrawal['reason']}"
-        for result in series.current_results
-        if result.withdrawal
-    ]
+    withdrawals = [words for result in series.current_results if (words := result.withdrawal_words)]
     deliveries = [delivery for result in results for delivery in result.deliveries]
     unsent = [delivery for delivery in deliveries if delivery.state in ("pending", "rejected")]
     left_out = _details(delivery for delivery in deliveries if delivery.state == "left out")
@@ -90,7 +88,7 @@ def summarise(series: Series) -> None:
     elif unconfirmed:
         change_state(series, "failed", f"Sent, but not committed. {_details(unconfirmed)}")
     elif any(result.standing == "held" for result in results):
-        change_state(series, "held", outcome.reason)
+        change_state(series, "held", f"{NEVER_SENT * bool(series.study.uploaded_by)} {outcome.reason}".strip())
     else:
         lines = [
             *([f"Delivered in part. {left_out}"] if left_out else []),

@@ -14,7 +14,7 @@ SUPERSEDED, WRONG_PATIENT, UNFINISHED = "superseded", "wrong patient", "withdraw
 
 
 def is_out(result: PublishedResult) -> bool:
-    return any(delivery.state == "stored" for delivery in result.deliveries)
+    return any(delivery.has_arrived for delivery in result.deliveries)
 
 
 def flag_outdated(series: Series, data_dir: Path) -> None:
@@ -29,6 +29,8 @@ def flag_outdated(series: Series, data_dir: Path) -> None:
     for result in in_study:
         if result.content["result_id"] in replaced:
             _flag(result, SUPERSEDED)
+    if series.study.uploaded_by:  # it says nothing of what a PACS has
+        return
     # A PACS that moves a series to the right patient's study keeps its UID.
     session = object_session(series)
     assert session is not None

@@ -4,7 +4,7 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, model_validator
 
-from dicom_io.findings import ObjectKind
+from dicom_io.findings import Findings, ObjectKind
 from dicom_io.reconstruction import Reconstruction
 
 Status: TypeAlias = Literal["done", "held", "skipped", "refused", "failed"]
@@ -17,6 +17,19 @@ class Value(BaseModel):
     norm: tuple[float, float] | None = None  # mean and standard deviation
 
 
+def values_of(findings: Findings) -> dict[str, Value]:
+    volumes = {f"{item.label} volume": Value(value=round(item.volume_mm3), unit="mm3") for item in findings.segments}
+    return volumes | {
+        f"{item.segment} {item.name}" if item.segment else item.name: Value(
+            value=round(item.value, 2),
+            unit=item.unit,
+            uncertain=item.is_uncertain,
+            norm=(item.norm.mean, item.norm.deviation) if item.norm else None,
+        )
+        for item in findings.measurements
+    }
+
+
 class ResultFile(BaseModel):
     name: str
     kind: ObjectKind
@@ -27,6 +40,21 @@ class ResultFile(BaseModel):
     @classmethod
     def _from_first_release(cls, stored: dict[str, Any]) -> dict[str, Any]:
         return {"kind": stored["name"].removesuffix(".dcm")} | stored
+
+
+class Correction(BaseModel):
+    """A film's tracing as a reviewer left it. It stands in for the network whenever these pixels are processed."""
+
+    reviewer: str
+    at: str  # ISO 8601
+    pixels: str  # their digest
+    landmarks: dict[str, tuple[float, float]]
+    moved: tuple[str, ...]
+    uncertain: tuple[str, ...]
+    model: str  # these four are of the tracing that was corrected
+    runtime: str
+    confidence: float
+    unvalidated: bool
 
 
 class Result(BaseModel):
@@ -43,6 +71,7 @@ class Result(BaseModel):
     measurements: dict[str, Value]
     landmarks: dict[str, tuple[float, float]] = {}
     uncertain_landmarks: tuple[str, ...] = ()
+    correction: Correction | None = None
     curves: dict[str, list[tuple[float, float, float]]] = {}
     files: tuple[ResultFile, ...]
     masks: tuple[str, ...] = ()  # in place of `files`, for a NIfTI or NRRD volume

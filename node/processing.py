@@ -17,6 +17,7 @@ from dicom_io.reconstruction import describe
 from dicom_io.volume import Volume
 from node import rivals
 from node.analysis import Analysis, Choice, Task, analyse, declined
+from node.corrected import as_corrected
 from node.encoding import Encoder
 from node.outcome import Candidate, FilmVerdict, Outcome
 from node.results import conclude
@@ -166,9 +167,9 @@ def _process_film(header: Dataset, count: int, task: Task) -> Outcome:
         return Outcome(status="failed", reason=damage_message(header, error))
     if isinstance(source, Declined):
         return declined(source)
-    analysis = analyse(source.film, choice.kinds("film"), task)
+    sop_uid = text(header, "SOPInstanceUID")
+    analysis = as_corrected(source.film, sop_uid, task) or analyse(source.film, choice.kinds("film"), task)
     if isinstance(analysis, Outcome):
         return analysis
-    sop_uid = text(header, "SOPInstanceUID")
     suffix = f"-{hashlib.sha256(sop_uid.encode()).hexdigest()[:8]}" * (count > 1)
     return conclude(analysis, source, Encoder(task.folder, task.exports, suffix).film, task, film_uid=sop_uid)

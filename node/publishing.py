@@ -46,6 +46,9 @@ def _give_verdict(series: Series, config: Config) -> None:
     # The config may have changed since the outcome was computed.
     if outcome.status == "done" and (hold := config.holds.on_pipeline(outcome.kind)):
         outcome = outcome.model_copy(update={"status": "held", "reason": f"{hold} {outcome.reason}".strip()})
+    doubts = {result.result_id: _doubt(result, series) for result in outcome.results}
+    unsaid = [doubt for doubt in dict.fromkeys(doubts.values()) if doubt not in outcome.reason]
+    outcome = outcome.model_copy(update={"reason": " ".join([*unsaid, outcome.reason]).strip()})
     series.outcome = Computed(outcome=outcome, folder=computed.folder).model_dump(mode="json")
 
     for earlier in series.results:
@@ -57,19 +60,36 @@ def _give_verdict(series: Series, config: Config) -> None:
         assert outcome.status != "done"
         change_state(series, outcome.status, outcome.reason + warning)
         return
+    cleared = []
     for result in outcome.results:
         row = _row_for(result, series, computed.folder, config)
         row.withdrawal = row.withdrawal or _condemnation(result, series)
         if row.withdrawal:
-            row.standing = "withdrawn"
-            continue
-        row.standing = "held" if outcome.status == "held" and not row.released_by else "cleared"
-        if row.standing == "cleared" and not deliveries.queue(row, deliveries.destinations_of(series, config)):
+            row.standing = "rejected" if row.is_rejected else "withdrawn"
+        elif series.study.uploaded_by or (
+            not row.released_by and (outcome.status == "held" or doubts[result.result_id])
+        ):
             row.standing = "held"
-    if outcome.status == "done" and all(row.standing == "held" for row in series.current_results):
+        else:
+            row.standing = "cleared" if deliveries.queue(row, deliveries.destinations_of(series, config)) else "held"
+            cleared.append(row)
+    if len(cleared) == len(outcome.results) and all(row.standing == "held" for row in cleared):
         change_state(series, "held", "The sending peer's results_to names no destination that takes these objects.")
     else:
         deliveries.summarise(series)
+
+
+def _doubt(result: Result, series: Series) -> str:
+    """What a clinician decided about a film or volume is not undone by another result for it, unseen."""
+    for row in reversed(series.results):
+        earlier = Result.model_validate(row.content)
+        if earlier.film_uid != result.film_uid or earlier.job_id == result.job_id:
+            continue
+        if row.withdrawal and row.is_rejected and earlier.correction == result.correction:
+            return f"{row.withdrawal['by']} rejected an earlier result, so this one awaits review."
+        if earlier.correction and not result.correction:
+            return f"{earlier.correction.reviewer} corrected an earlier tracing, and this one lacks that correction."
+    return ""
 
 
 def _condemnation(result: Result, series: Series) -> dict[str, Any] | None:
@@ -82,8 +102,12 @@ def _row_for(result: Result, series: Series, folder: str, config: Config) -> Pub
     """A result that is published again keeps its files, which a reviewer may have seen, unless they are lost."""
     row = next((row for row in series.results if row.content["result_id"] == result.result_id), None)
     if row is None:
-        series.results.append(row := PublishedResult())
-    elif all((config.data_dir / row.folder / file["name"]).exists() for file in row.content["files"]):
+        row = PublishedResult()
+        known = [Result.model_validate(earlier.content).correction for earlier in series.results]
+        if result.correction and result.correction not in known:  # the very one that its reviewer asked to send
+            row.released_by = result.correction.reviewer
+        series.results.append(row)
+    elif row.has_files(config.data_dir):
         return row
     row.folder, row.content = folder, result.model_dump(mode="json")
     return row
@@ -93,6 +117,8 @@ def reconsider(series: Series, config: Config) -> None:
     """For a series that was published before another of its study, which may be a better or a failed rival."""
     if series.state not in (*AT_REST, "sending") or not (outcome := outcome_of(series)):
         return
+    if outcome.candidate and outcome.candidate.has_yielded and any(other.forced for other in series.study.series):
+        return  # a rerun takes its series out of the contest, which must not send a lesser one's result
     has_sent = bool(sent_results(series))
     reviewed = rivals.review(outcome, rivals_of(series), has_sent=has_sent)
     if reviewed is None or (reviewed != outcome and not has_sent):

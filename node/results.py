@@ -10,7 +10,7 @@ from dicom_io.findings import Findings
 from dicom_io.writers.context import Context, Origin
 from node.analysis import Analysis, Task
 from node.encoding import Written
-from node.outcome import Outcome, Result, Value
+from node.outcome import Outcome, Result, values_of
 
 S = TypeVar("S", bound=Origin)
 
@@ -45,6 +45,7 @@ def conclude(
         replaces,
         is_unvalidated=bool(analysis.unvalidated),
         keeps_empty_frames=keeps_empty_frames,
+        reviewer=analysis.correction.reviewer if analysis.correction else "",
     )
     with task.stage("encode"):
         task.folder.mkdir(parents=True, exist_ok=True)
@@ -60,9 +61,10 @@ def conclude(
         unvalidated=context.is_unvalidated,
         caveats=findings.caveats,
         notes=findings.notes,
-        measurements=_measurements(findings),
+        measurements=values_of(findings),
         landmarks={point.symbol: (round(point.x, 2), round(point.y, 2)) for point in findings.landmarks},
         uncertain_landmarks=tuple(point.symbol for point in findings.landmarks if point.is_uncertain),
+        correction=analysis.correction,
         curves={
             f"{curve.segment} {curve.name}": curve.points.astype(float).round(2).tolist() for curve in findings.curves
         },
@@ -75,16 +77,3 @@ def conclude(
         more_may_arrive=findings.more_may_arrive,
         results=(result,),
     )
-
-
-def _measurements(findings: Findings) -> dict[str, Value]:
-    volumes = {f"{item.label} volume": Value(value=round(item.volume_mm3), unit="mm3") for item in findings.segments}
-    return volumes | {
-        f"{item.segment} {item.name}" if item.segment else item.name: Value(
-            value=round(item.value, 2),
-            unit=item.unit,
-            uncertain=item.is_uncertain,
-            norm=(item.norm.mean, item.norm.deviation) if item.norm else None,
-        )
-        for item in findings.measurements
-    }

@@ -10,25 +10,26 @@ from sqlalchemy.orm import Session
 
 from node import audit, metrics
 from node.config import Retention
-from node.database import Sessions, quick_write, reading
+from node.database import Sessions, reading
+from node.removals import empty_bin
 from node.spool import Spool
-from node.tables import Instance, Kept, PublishedResult, Removal, Series, StateChange, Study
+from node.tables import ACTIVE, Instance, Kept, PublishedResult, Removal, Series, StateChange, Study
 
 log = logging.getLogger(__name__)
 
 _DAY_SECONDS = 86400
 _PAUSE_SECONDS = 0.02  # between studies, in which senders get the lock
 # A study goes whole or not at all: one of its reconstructions may yet have to stand in for another.
-_IS_NEEDED = Study.series.any(
-    or_(
-        Series.state.not_in(["delivered", "skipped"]),
-        Series.results.any(or_(PublishedResult.standing == "held", PublishedResult.flag.is_not(None))),
-    )
+_IS_UNFINISHED = or_(
+    Series.state.not_in(["delivered", "skipped"]),
+    Series.results.any(or_(PublishedResult.standing == "held", PublishedResult.flag.is_not(None))),
 )
+# Nobody waits for an upload that is at rest.
+_IS_NEEDED = Study.series.any(and_(_IS_UNFINISHED, or_(Study.uploaded_by.is_(None), Series.state.in_(ACTIVE))))
 
 
 def apply_retention(retention: Retention, spool: Spool, sessions: Sessions, may_go_on: Callable[[], bool]) -> None:
-    _empty_bin(spool, sessions)
+    empty_bin(spool, sessions)
     if retention.images_days is None:
         return
     _remove_older(retention.images_days, "all", spool, sessions, may_go_on)
@@ -60,7 +61,7 @@ def _remove_older(days: float, kept: Kept, spool: Spool, sessions: Sessions, may
                     _remove_images(session, study)
                 else:
                     _remove_results(session, study, spool)
-        _empty_bin(spool, sessions)
+        empty_bin(spool, sessions)
         time.sleep(_PAUSE_SECONDS)
 
 
@@ -71,16 +72,6 @@ def _remove_images(session: Session, study: Study) -> None:
             session.add(Removal(paths=list(paths)))
             _note(session, series, "images", len(paths))
     study.kept, study.image_count = "results", 0
-
-
-def _empty_bin(spool: Spool, sessions: Sessions) -> None:
-    """Thousands of files take too long for the write lock. After a crash, the next run finishes the job."""
-    with reading(sessions) as session:
-        removals = session.scalars(select(Removal)).all()
-    for removal in removals:
-        spool.remove_images(spool.root / path for path in removal.paths)
-        with quick_write(sessions) as session:
-            session.execute(delete(Removal).filter_by(id=removal.id))
 
 
 def _remove_results(session: Session, study: Study, spool: Spool) -> None:

@@ -54,9 +54,20 @@ class Spool:
             with suppress(OSError):
                 folder.rmdir()
 
+    def remove(self, paths: Iterable[str]) -> None:
+        """Images and whole folders, by their paths within the data folder."""
+        every = [self.root / path for path in paths]
+        for folder in filter(Path.is_dir, every):
+            with suppress(FileNotFoundError):  # another host is at it too
+                shutil.rmtree(folder)
+        self.remove_images(path for path in every if not path.is_dir())
+
+    def results_of(self, series_id: int) -> str:
+        return f"results/{series_id}"
+
     def new_result_folder(self, series_id: int) -> str:
         """Each attempt has its own, so a worker that outlives a crashed node harms nothing."""
-        return f"results/{series_id}/{uuid4().hex}"
+        return f"{self.results_of(series_id)}/{uuid4().hex}"
 
     def sync_result(self, folder: str) -> None:
         path = self.root / folder
@@ -65,7 +76,7 @@ class Spool:
 
     def drop_results_except(self, series_id: int, kept: Collection[str], *, before: float | None = None) -> None:
         """`before` spares those that were written to since then."""
-        for path in (self.root / "results" / str(series_id)).glob("*"):
+        for path in (self.root / self.results_of(series_id)).glob("*"):
             with suppress(FileNotFoundError):
                 if str(path.relative_to(self.root)) not in kept and (before is None or path.stat().st_mtime < before):
                     shutil.rmtree(path, ignore_errors=True)

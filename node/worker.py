@@ -2,24 +2,23 @@
 
 import logging
 import multiprocessing
-import os
-import signal
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
-from threading import Thread
 from typing import Any
 
 from dicom_io.errors import JawnodeError
 from models.errors import ModelError
-from models.runtimes.selection import PassedOver
+from models.runtimes.selection import Models, PassedOver
+from node import metrics
+from node.child import settle_in
 from node.config import Config
 from node.loading import load_models
 from node.logs import start_logging
-from node.outcome import Outcome, Result
+from node.outcome import Correction, Outcome, Result
 from node.rivals import Rival
 from pipelines.registry import PIPELINES
 
@@ -27,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _TRIES = 2
 _START_SECONDS = 1800  # the first start on a GPU builds the engines
+_FORCED = "The {} pipeline was chosen by hand, past the checks of the kind of image and of its resolution."
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,16 @@ class Job:
     folder: Path
     sent: list[Result]
     rivals: list[Rival]
+    forced: str | None = None
+    corrections: dict[str, Correction] = field(default_factory=dict)
+
+    def run(self, models: Models, config: Config) -> Outcome:
+        from node.analysis import Task  # the parent needs none of these heavy imports
+        from node.processing import process_files
+
+        hold = _FORCED.format(self.forced) if self.forced else ""
+        task = Task(models, self.folder, config, self.forced, hold, self.corrections, self.sent, self.rivals)
+        return process_files(self.files, task)
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,7 @@ class RuntimeNews:
     runtime: str
     description: str
     passed_over: list[PassedOver]
+    models: dict[str, str]  # their identities, by pipeline
 
 
 class _ChildError(Exception):
@@ -112,6 +123,7 @@ class Worker:
     def _replace(self) -> None:
         if self._stopping:
             raise Stopping
+        metrics.WORKER_RESTARTS.inc()
         self._kill()
         self._pipe.close()
         self._spawn()
@@ -125,32 +137,21 @@ class Worker:
         self._kill()
 
 
-def _die_with_parent() -> None:
-    """Else a series would hold the cores or the GPU after a crash, and one that hangs would do so for ever."""
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)
-
-
 def _serve_jobs(pipe: Connection, config: Config, gpu: int, log_level: int) -> None:
     """The child. Each answer is (value, news), or (what went wrong, None)."""
-    for number in (signal.SIGINT, signal.SIGTERM):  # these reach the whole process group; the parent decides
-        signal.signal(number, signal.SIG_IGN)
-    Thread(target=_die_with_parent, daemon=True).start()
+    settle_in()
     start_logging(log_level)
-    from node.analysis import Task  # the parent needs none of these heavy imports
-    from node.processing import process_files
-
     with suppress(EOFError, ConnectionError):  # the parent is gone
         try:
             models, outcome = load_models(config, gpu=gpu), None
-            for pipeline in PIPELINES.values():
-                import_module(pipeline.module)  # so that the first study does not wait for it
+            for module in ("node.processing", *(pipeline.module for pipeline in PIPELINES.values())):
+                import_module(module)  # so that the first study does not wait for it
+            identities = {kind: bundle.identity for kind, bundle in models.bundles.items()}
             while True:
-                pipe.send((outcome, RuntimeNews(models.runtime, models.description, models.take_passed_over())))
+                news = RuntimeNews(models.runtime, models.description, models.take_passed_over(), identities)
+                pipe.send((outcome, news))
                 job: Job = pipe.recv()
-                outcome = process_files(job.files, Task(models, job.folder, config, sent=job.sent, rivals=job.rivals))
+                outcome = job.run(models, config)
         except (EOFError, ConnectionError):
             raise
         except (JawnodeError, ModelError) as error:

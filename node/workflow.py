@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
+from threading import BoundedSemaphore
 from typing import Any, TypeVar
 
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
@@ -13,7 +15,7 @@ from sqlalchemy.orm import Session
 
 from node.database import Sessions, reading
 from node.hosts import Heartbeat
-from node.outcome import Computed, Outcome
+from node.outcome import Computed, Correction, Outcome
 from node.pool import Pool
 from node.publishing import rivals_of, sent_results
 from node.spool import Spool
@@ -36,6 +38,12 @@ _NO_IMAGES = "Retention has removed its images. Send or pull the study again."
 
 def _workflow_id(series: Series) -> str:
     return f"series-{series.id}-{series.revision}"
+
+
+def job_for(series: Series, root: Path, folder: str) -> Job:
+    files = [root / instance.path for instance in series.instances]
+    corrections = {uid: Correction.model_validate(stored) for uid, stored in (series.corrections or {}).items()}
+    return Job(files, root / folder, sent_results(series), rivals_of(series), series.forced, corrections)
 
 
 class WorkQueue:
@@ -76,9 +84,18 @@ class WorkQueue:
 class Executor:
     """The worker's end."""
 
-    def __init__(self, url: str, spool: Spool, sessions: Sessions, pool: Pool, heartbeat: Heartbeat) -> None:
+    def __init__(
+        self,
+        url: str,
+        spool: Spool,
+        sessions: Sessions,
+        pool: Pool,
+        heartbeat: Heartbeat,
+        *,
+        on_outcome: Callable[[], None] = lambda: None,
+    ) -> None:
         self._spool, self._sessions, self._pool, self._heartbeat = spool, sessions, pool, heartbeat
-        self._is_closed = False
+        self._is_closed, turn = False, BoundedSemaphore(pool.size)
         DBOS(
             config={
                 "name": _APPLICATION,
@@ -95,11 +112,21 @@ class Executor:
 
         @DBOS.workflow(name=_WORKFLOW)
         def process_series(series_id: int, revision: int) -> None:
-            if computed := compute(series_id, revision):
-                record(series_id, revision, computed)
+            with turn:
+                if computed := compute(series_id, revision):
+                    record(series_id, revision, computed)
+            on_outcome()
 
         DBOS.launch()
-        DBOS.register_queue(_QUEUE, worker_concurrency=pool.size, polling_interval_sec=0.2, on_conflict="always_update")
+        # A node on its own is woken when there is work, and keeps the next series in hand. One of several polls, and
+        # takes only what it can start.
+        in_hand, poll_seconds = (pool.size + 1, 2.0) if url.startswith("sqlite") else (pool.size, 0.2)
+        DBOS.register_queue(
+            _QUEUE, worker_concurrency=in_hand, polling_interval_sec=poll_seconds, on_conflict="always_update"
+        )
+
+    def wake(self) -> None:
+        DBOS.wake_queue(_QUEUE)
 
     def take_over(self) -> float:
         """Returns to the queue what was started by a host without a heartbeat, such as this node before a crash."""
@@ -128,27 +155,37 @@ class Executor:
                 time.sleep(2)
         raise Stopping
 
+    def _unless_deleted(self, session: Session, series_id: int) -> Series | None:
+        """What the worker wrote after the deletion goes too."""
+        if not (series := session.get(Series, series_id)):
+            self._spool.remove([self._spool.results_of(series_id)])
+        return series
+
     def _compute(self, series_id: int, revision: int) -> dict[str, Any] | None:
         root, folder = self._spool.root, self._spool.new_result_folder(series_id)
         with self._sessions.begin() as session:
-            series = session.get_one(Series, series_id)
+            if not (series := self._unless_deleted(session, series_id)):
+                return None
             # The state too: a host that was only slow may come here after another has done the work.
             if series.revision != revision or series.state not in ("queued", "processing"):
                 return None
             change_state(series, "processing")
         with reading(self._sessions) as session:
-            series = session.get_one(Series, series_id)
-            files = [root / instance.path for instance in series.instances]
-            job = Job(files, root / folder, sent_results(series), rivals_of(series))
-        outcome = self._pool.process(job) if files else Outcome(status="skipped", reason=_NO_IMAGES)
+            if not (series := self._unless_deleted(session, series_id)):
+                return None
+            job = job_for(series, root, folder)
+        outcome = self._pool.process(job) if job.files else Outcome(status="skipped", reason=_NO_IMAGES)
+        with reading(self._sessions) as session:
+            if not self._unless_deleted(session, series_id):
+                return None
         if outcome.results:
             self._spool.sync_result(folder)
         return Computed(outcome=outcome, folder=folder).model_dump(mode="json")
 
     def _record(self, series_id: int, revision: int, computed: dict[str, Any]) -> None:
         with self._sessions.begin() as session:
-            series = session.get_one(Series, series_id)
-            if series.revision == revision and series.state == "processing":
+            series = self._unless_deleted(session, series_id)
+            if series and series.revision == revision and series.state == "processing":
                 series.outcome = computed
                 unfinished = Computed.model_validate(computed).outcome.more_may_arrive
                 change_state(series, "settling", "The series looks unfinished; waiting for more images." * unfinished)

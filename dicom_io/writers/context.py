@@ -103,6 +103,7 @@ class Context(Generic[S]):
     replaces: str | None = None  # the result_id of an earlier result that this one supersedes
     is_unvalidated: bool = False  # the model was never measured on real images of this kind
     keeps_empty_frames: bool = False  # of a SEG, for viewers that misplace one without them
+    reviewer: str = ""  # who corrected it by hand
 
     @property
     def marking(self) -> str:
@@ -146,7 +147,7 @@ class Context(Generic[S]):
         result.pop("SpecificCharacterSet", None)
         for element in self._identity:
             result.add(element)
-        status = "UNVALIDATED" if self.is_unvalidated else "unverified"
+        status = ("UNVALIDATED" if self.is_unvalidated else "unverified") + ", corrected" * bool(self.reviewer)
         mark = f" (AI, {status}{', replaces earlier' if self.replaces else ''})"
         result.SeriesDescription = description[: _LONGEST_DESCRIPTION - len(mark)].rstrip() + mark
         return result

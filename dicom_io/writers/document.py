@@ -1,9 +1,11 @@
 """What every TID 1500 measurement report has round its measurement groups."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
 import highdicom as hd
+from anyascii import anyascii
 from pydicom import Dataset, uid
 
 from dicom_io.findings import Code
@@ -16,6 +18,8 @@ _TITLE = Code("126000", "DCM", "Imaging Measurement Report")
 _LANGUAGE = Code("121049", "DCM", "Language of Content Item and Descendants")
 _ENGLISH = Code("en-US", "RFC5646", "English (United States)")
 _OBSERVER_TYPE, _DEVICE = Code("121005", "DCM", "Observer Type"), Code("121007", "DCM", "Device")
+_PERSON, _PERSON_NAME = Code("121006", "DCM", "Person"), Code("121008", "DCM", "Person Observer Name")
+_LONGEST_NAME = 64  # PS3.5 6.2, PN
 _DEVICE_UID = Code("121012", "DCM", "Device Observer UID")
 _DEVICE_NAME = Code("121013", "DCM", "Device Observer Name")
 _PROCEDURE = Code("121058", "DCM", "Procedure reported")
@@ -52,6 +56,7 @@ def measurement_report(
             content_item("HAS OBS CONTEXT", "CODE", _OBSERVER_TYPE, ConceptCodeSequence=_DEVICE),
             content_item("HAS OBS CONTEXT", "UIDREF", _DEVICE_UID, UID=derived_uid(context.algorithm)),
             content_item("HAS OBS CONTEXT", "TEXT", _DEVICE_NAME, TextValue=context.algorithm),
+            *_person(context.reviewer),
             content_item("HAS CONCEPT MOD", "CODE", _PROCEDURE, ConceptCodeSequence=procedure),
             content_item(
                 "CONTAINS", "CONTAINER", _MEASUREMENTS, ContinuityOfContent="SEPARATE", ContentSequence=groups
@@ -65,6 +70,16 @@ def measurement_report(
     for keyword, items in sequences.items():
         report[keyword] = raw.as_element(keyword, raw.items(items))
     return raw.keep_encoded(context.finish(report, description))
+
+
+def _person(name: str) -> list[bytes]:
+    """TID 1003. Nothing says which part is the family name, so the whole is one component."""
+    component = " ".join(re.sub(r"[\\^=]", " ", anyascii(name)).split())[: _LONGEST_NAME - 1]
+    observer = [
+        content_item("HAS OBS CONTEXT", "CODE", _OBSERVER_TYPE, ConceptCodeSequence=_PERSON),
+        content_item("HAS OBS CONTEXT", "PNAME", _PERSON_NAME, PersonName=f"{component}^"),
+    ]
+    return observer if name else []
 
 
 def references(objects: Sequence[Dataset], study_uid: str) -> bytes:

@@ -5,9 +5,8 @@ from typing import Annotated
 import typer
 
 from dicom_io.errors import JawnodeError
+from node.cli.calling import ResultOption, StudyArgument, caller_and_study
 from node.cli.common import DEFAULT_CONFIG, ConfigOption, say
-
-StudyArgument = Annotated[str, typer.Argument(help="Its number in the list, Study Instance UID or accession number.")]
 
 
 def pull(
@@ -15,7 +14,7 @@ def pull(
     source: Annotated[str | None, typer.Option("--from", metavar="AE", help="Which peer, if several send.")] = None,
     config: ConfigOption = DEFAULT_CONFIG,
 ) -> None:
-    """Have the PACS send a study to the running node, and process it again if it is known. This is audited."""
+    """Have the PACS send a study to the running node, and process it again if it is known."""
     from node.audit import local_account
     from node.config import load_config
     from node.pulling import pull_study
@@ -28,29 +27,14 @@ def withdraw(
     study: StudyArgument,
     by: Annotated[str, typer.Option(metavar="NAME", help="Who decided it.")],
     reason: Annotated[str, typer.Option(metavar="TEXT", help="For the rejection note and the audit trail.")],
-    result: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="Which result, from `show`. May be repeated.")
-    ] = None,
+    result: ResultOption = None,
     flagged: Annotated[bool, typer.Option("--flagged", help="Each superseded or wrong-patient result.")] = False,
     config: ConfigOption = DEFAULT_CONFIG,
 ) -> None:
-    """Recall a result with a rejection note, or list the series to remove from the PACS. This is audited."""
-    from node import withdrawal
-    from node.audit import local_account
-    from node.config import load_config
-    from node.database import open_index
+    """Recall a result with a rejection note, or list the series to remove from the PACS."""
+    from node.operations import withdrawal
 
-    settings = load_config(config)
-    done = withdrawal.withdraw(
-        open_index(settings),
-        settings,
-        study,
-        actor=by,
-        origin=local_account(),
-        reason=reason,
-        ids=result or (),
-        flagged=flagged,
-    )
+    done = withdrawal.withdraw(*caller_and_study(config, study, by), result or (), reason, flagged)
     for name, recalls in done.items():
         say(f"Result {name} is withdrawn." if recalls else f"Result {name} is withdrawn. It was never sent.")
         for recall in recalls:

@@ -1,22 +1,17 @@
 """`jawnode studies`: every study's fate."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, get_args
+from typing import Annotated, get_args
 
 import typer
 
 from dicom_io.errors import JawnodeError
-from node.cli import exchange
+from node.cli import actions, exchange
+from node.cli.calling import StudyArgument, caller_and_study, caller_at
 from node.cli.common import DEFAULT_CONFIG, ConfigOption, coloured, print_table, say
-from node.cli.exchange import StudyArgument
 
-if TYPE_CHECKING:
-    from sqlalchemy.orm import Session
-
-app = typer.Typer(help="List, inspect, retry, release, withdraw and pull studies.", no_args_is_help=True)
+app = typer.Typer(help="Find studies, see their fate, and act on them. All of it is audited.", no_args_is_help=True)
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -27,33 +22,27 @@ _COMMITMENTS = {
 }
 
 
-@contextmanager
-def _index(config: Path, *, writing: bool = True) -> Iterator["Session"]:
-    from node.config import load_config
-    from node.database import open_index, reading
-
-    sessions = open_index(load_config(config))
-    with sessions.begin() if writing else reading(sessions) as session:
-        yield session
-
-
 @app.command("list")
 def list_studies(
     config: ConfigOption = DEFAULT_CONFIG,
+    search: Annotated[str, typer.Option(metavar="TEXT", help="Words of a name, patient ID or accession number.")] = "",
     state: Annotated[str | None, typer.Option(help="Only studies with a series in this state.")] = None,
     flagged: Annotated[bool, typer.Option("--flagged", help="Only studies with a result to withdraw.")] = False,
     limit: Annotated[int, typer.Option(min=1, max=100_000, help="How many studies, newest first.")] = 50,
     as_json: JsonOption = False,
 ) -> None:
     """One line for each series of the latest studies."""
-    from node.listing import summary
-    from node.studies import recent_studies
+    from node.database import reading
+    from node.operations.listing import summary
+    from node.operations.search import matching, note_search
     from node.tables import State
 
     if state and state not in get_args(State):
         raise JawnodeError(f"There is no state {state!r}. Choose from: {', '.join(get_args(State))}.")
-    with _index(config, writing=False) as session:
-        studies = recent_studies(session, limit=limit, state=state, flagged=flagged)
+    caller, filters = caller_at(config), [*filter(None, [state]), *["flagged"] * flagged]
+    note_search(caller, search, filters)
+    with reading(caller.sessions) as session:
+        studies = matching(session, search, filters, limit=limit)
         rows = [summary(series) for study in studies for series in study.series]
     if as_json:
         typer.echo(json.dumps(rows, indent=2))
@@ -79,21 +68,24 @@ def list_studies(
 @app.command()
 def show(study: StudyArgument, config: ConfigOption = DEFAULT_CONFIG, as_json: JsonOption = False) -> None:
     """A study's series, with their timelines, results, deliveries and audit events."""
-    from node.listing import details
-    from node.studies import find_study
+    from node.database import reading
+    from node.operations.listing import details
+    from node.operations.search import find_study
     from node.tables import SHORT_ID
 
-    with _index(config, writing=False) as session:
-        rows = [details(session, series) for series in find_study(session, study).series]
+    caller = caller_at(config)
+    with reading(caller.sessions) as session:
+        caller.looks("viewed", found := find_study(session, study))
+        rows = [details(session, series) for series in found.series]
     if as_json:
         typer.echo(json.dumps(rows, indent=2))
         return
     say(f"Study {rows[0]['study']}: {rows[0]['study_uid']}")
     for row in rows:
         say()
-        say(f"Series {row['series_uid']}:", coloured(row["state"]), row["reason"])
+        say(f"Series {row['series']}, {row['series_uid']}:", coloured(row["state"]), row["reason"])
         say(f"  {row['patient_name']} ({row['patient_id']}), {row['modality']} {row['description']}")
-        say(f"  {row['images']} images from {', '.join(row['senders'])}")
+        say(f"  {row['images']} images from {', '.join(row['senders']) or 'an upload'}")
         for change in row["timeline"]:
             say(f"  {change['at']} ", coloured(change["state"]), change["reason"])
         if row["seconds"]:
@@ -115,65 +107,23 @@ def show(study: StudyArgument, config: ConfigOption = DEFAULT_CONFIG, as_json: J
 
 
 @app.command()
-def retry(study: StudyArgument, config: ConfigOption = DEFAULT_CONFIG) -> None:
-    """Try again whatever of a study was not delivered."""
-    from node.studies import find_study, retry_study
-
-    with _index(config) as session:
-        count = len(retry_study(find_study(session, study)))
-    say(
-        f"{count} series will be tried again by the node."
-        if count
-        else "Every series is delivered or still on its way."
-    )
-
-
-@app.command()
 def export(
     study: StudyArgument,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Each result gets a folder in it.")],
     config: ConfigOption = DEFAULT_CONFIG,
 ) -> None:
-    """Copy a study's results out, so that a held one can be reviewed. This is audited."""
-    from node.audit import local_account
-    from node.config import load_config
-    from node.review import copy_for_review, note_export
-    from node.studies import find_study
+    """Copy a study's results out, so that a held one can be reviewed."""
+    from node.operations import downloads
 
-    with _index(config) as session:
-        results = note_export(
-            session, find_study(session, study), load_config(config).data_dir, account=local_account()
-        )
-    for name, files in results.items():
-        copy_for_review(files, out / name)
-        say(f"Result {name} is in {out / name}")
+    for folder in downloads.export(*caller_and_study(config, study), out):
+        say(f"Result {folder.name} is in {folder}")
 
 
-@app.command()
-def release(
-    study: StudyArgument,
-    reviewer: Annotated[str, typer.Option(metavar="NAME", help="The clinician who reviewed it.")],
-    result: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="Which held result, from `show`. May be repeated.")
-    ] = None,
-    note: Annotated[str, typer.Option(metavar="TEXT", help="For the audit trail.")] = "",
-    config: ConfigOption = DEFAULT_CONFIG,
-) -> None:
-    """Send a held result that a clinician has reviewed. This is audited."""
-    from node import review
-    from node.audit import local_account
-    from node.config import load_config
-    from node.studies import find_study
-
-    settings, origin = load_config(config), local_account()
-    with _index(config) as session:
-        found = find_study(session, study)
-        released = review.release(
-            session, found, settings, reviewer=reviewer, origin=origin, ids=result or (), note=note
-        )
-    for item in released:
-        say(f"Result {item.short_id} is released by {item.released_by}, and will be sent by the node.")
-
-
+app.command()(actions.retry)
+app.command()(actions.resend)
+app.command()(actions.rerun)
+app.command()(actions.release)
+app.command()(actions.reject)
 app.command()(exchange.withdraw)
+app.command()(actions.delete)
 app.command()(exchange.pull)

@@ -24,20 +24,24 @@ POSSIBLE = {
 }  # fmt: skip
 
 
-def _face_size(points: np.ndarray) -> float:
+def face_size(points: np.ndarray) -> float:
     """S-N plus N-Me."""
     sella, nasion, menton = locate(("S", "N", "Me"), points)
     return distance(sella, nasion) + distance(nasion, menton)
 
 
+def is_outside(film: Radiograph, points: np.ndarray) -> np.ndarray:
+    return np.asarray(~((points >= -0.5) & (points <= np.array(film.pixels.shape[::-1]) - 0.5)).all(1))
+
+
 def interpret(film: Radiograph, tracing: Tracing, settings: Cephalometry) -> Findings | Declined:
     square = tracing.points * (1, film.aspect)  # in widths of a pixel along both axes
-    outside = ~((tracing.points >= -0.5) & (tracing.points <= np.array(film.pixels.shape[::-1]) - 0.5)).all(1)
+    outside = is_outside(film, tracing.points)
     doubtful = tracing.uncertain | outside
     if problem := _implausible(square):
         return Declined("refused", problem)
 
-    scale = scale_of(film, _face_size(square), settings)
+    scale = scale_of(film, face_size(square), settings)
     parameters = settings.parameters()
     caveats = [scale.caveat, _doubts({"Outside the film": outside, "Uncertain": doubtful & ~outside})]
     measurements = []

@@ -12,15 +12,11 @@ from sqlalchemy.orm import Session
 from dicom_io.errors import InputError, JawnodeError
 from dicom_io.headers import read_header
 from dicom_io.writers.rejection import FOR_QUALITY, FOR_SAFETY, rejection_note
-from node import audit, deliveries, flags
+from node import deliveries, flags
 from node.config import Config
-from node.database import Sessions
+from node.operations.caller import Caller, Conflict, reason_of, result_named, study_numbered
 from node.peers import send_to
-from node.review import one_line
-from node.studies import find_study
-from node.tables import SHORT_ID, PublishedResult, Study
-
-_LONGEST_REASON = 500
+from node.tables import PublishedResult, Study
 
 
 @dataclass
@@ -36,37 +32,33 @@ class Recall:
     detail: str = ""
     note_uid: str = ""
 
+    @property
+    def is_gone(self) -> bool:
+        """Else someone must remove its series at the destination."""
+        return self.fate == "note stored" and not self.unsure_series
+
 
 def withdraw(
-    sessions: Sessions,
-    config: Config,
-    study_key: str,
-    *,
-    actor: str,
-    origin: str,
-    reason: str,
-    ids: Sequence[str] = (),
-    flagged: bool = False,
+    caller: Caller, study_id: int, ids: Sequence[str], reason: str, flagged: bool = False
 ) -> dict[str, list[Recall]]:
     """By each result's short ID. It is safe to repeat, which is how a note that failed is sent again."""
-    actor, reason = one_line(actor, "who withdraws it"), one_line(reason, "the reason", _LONGEST_REASON)
-    with sessions.begin() as session:  # from here on the result is never sent, whatever becomes of the notes
-        chosen = _chosen(find_study(session, study_key), ids, flagged)
+    reason = reason_of(reason)
+    with caller.sessions.begin() as session:  # from here on the result is never sent, whatever becomes of the notes
+        chosen = _chosen(study_numbered(session, study_id), ids, flagged)
         for result in chosen:
-            _mark(session, result, actor, origin, reason)
+            _mark(session, result, caller, reason)
         plans = {result: _recalls(result) for result in chosen}
     for result, recalls in plans.items():
         for recall in recalls:
-            _send_note(result, recall, config)
-        with sessions.begin() as session:
+            _send_note(result, recall, caller.config)
+        with caller.sessions.begin() as session:
             now = session.get_one(PublishedResult, result.id)
             is_all_told = [recall.stored for recall in _recalls(now)] == [recall.stored for recall in recalls]
             if is_all_told and all(recall.fate != "note failed" for recall in recalls):
                 now.flag = None
             for recall in recalls:
                 details = asdict(recall) | {"result_id": now.content["result_id"], "note": describe(recall)}
-                is_failure = recall.fate == "note failed"
-                audit.record(session, "recalled", now.series, actor=actor, origin=origin, failed=is_failure, **details)
+                caller.record(session, "recalled", now.series, failed=recall.fate == "note failed", **details)
     return {result.short_id: recalls for result, recalls in plans.items()}
 
 
@@ -85,25 +77,26 @@ def _chosen(study: Study, ids: Sequence[str], flagged: bool) -> list[PublishedRe
         f"{key} ({item.series.description or item.series.modality}, {item.flag or item.standing})"
         for key, item in open_ones.items()
     )
-    if unknown := [key for key in ids if key[:SHORT_ID] not in every]:
-        raise JawnodeError(f"{unknown[0]} is not a result of this study. See `jawnode studies show {study.id}`.")
-    keys = [*(key[:SHORT_ID] for key in ids), *(key for key, item in every.items() if flagged and item.flag)]
+    keys = [
+        *(result_named(study, key).short_id for key in ids),
+        *(key for key, item in every.items() if flagged and item.flag),
+    ]
     if not keys and (flagged or not open_ones):
-        raise JawnodeError(f"Study {study.id} has no {'flagged ' * flagged}result to withdraw.")
+        raise Conflict(f"Study {study.id} has no {'flagged ' * flagged}result to withdraw.")
     if not keys and len(open_ones) > 1:
         raise JawnodeError(f"The study has several results. Name one with --result, or use --flagged: {listed}.")
     return [every[key] for key in dict.fromkeys(keys or open_ones)]
 
 
-def _mark(session: Session, result: PublishedResult, actor: str, origin: str, reason: str) -> None:
+def _mark(session: Session, result: PublishedResult, caller: Caller, reason: str) -> None:
     if not result.withdrawal:
         is_outdated = result.flag == flags.SUPERSEDED or (result.standing == "superseded" and not result.flag)
-        result.withdrawal = {"by": actor, "reason": reason, "at": time.time(), "is_wrong": not is_outdated}
+        result.withdrawal = {"by": caller.signature, "reason": reason, "at": time.time(), "is_wrong": not is_outdated}
         details = {"result_id": result.content["result_id"], "flag": result.flag, "note": reason}
-        audit.record(session, "withdrawn", result.series, actor=actor, origin=origin, **details)
+        caller.record(session, "withdrawn", result.series, **details)
     result.flag = flags.UNFINISHED
     deliveries.cancel(result)
-    if result.standing != "superseded":
+    if result.standing not in ("superseded", "rejected"):
         result.standing = "withdrawn"
         if result.series.state in ("sending", "delivered", "held", "failed") and result.series.outcome:
             deliveries.summarise(result.series)
@@ -113,9 +106,9 @@ def _recalls(result: PublishedResult) -> list[Recall]:
     recalls: dict[str, Recall] = {}
     for delivery in result.deliveries:
         recall = recalls.setdefault(delivery.destination, Recall(result.short_id, delivery.destination))
-        if delivery.state == "stored":
+        if delivery.has_arrived:
             recall.stored.append(delivery.file_name)
-        listed = recall.stored_series if delivery.state == "stored" else recall.unsure_series
+        listed = recall.stored_series if delivery.has_arrived else recall.unsure_series
         if (series_uid := deliveries.file_of(delivery).series_uid) not in listed:
             listed.append(series_uid)
     return list(recalls.values())

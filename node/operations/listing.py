@@ -1,4 +1,4 @@
-"""What the index knows of a series, as plain values."""
+"""What the index knows of a series, as `jawnode studies` prints it. Scripts rely on these keys."""
 
 from datetime import datetime
 from typing import Any
@@ -18,6 +18,7 @@ def summary(series: Series) -> dict[str, Any]:
     return {
         "study": series.study_id,
         "study_uid": series.study.uid,
+        "series": series.id,
         "series_uid": series.uid,
         "received": _moment(series.last_received_at),
         **{field: getattr(series, field) for field in fields},
@@ -31,7 +32,7 @@ def details(session: Session, series: Series) -> dict[str, Any]:
     return summary(series) | {
         "images": len(series.instances),
         "senders": series.senders,
-        "seconds": series.outcome["outcome"]["seconds"] if series.outcome else {},
+        "seconds": series.stage_seconds,
         "timeline": [{"at": _moment(item.at), "state": item.state, "reason": item.reason} for item in series.changes],
         "results": [
             result.content

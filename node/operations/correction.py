@@ -1,0 +1,145 @@
+"""Moving a cephalogram's landmarks: the preview, and the order to the worker to write the corrected result."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from sqlalchemy.orm import Session
+
+from dicom_io.errors import InputError, JawnodeError
+from dicom_io.films import radiograph_of
+from dicom_io.findings import Declined, Findings
+from dicom_io.headers import read_header
+from dicom_io.radiograph import Radiograph
+from node.child import call_in_child
+from node.database import reading
+from node.film_view import FilmView, view_film
+from node.operations.caller import Caller, Conflict, result_named, study_numbered
+from node.operations.details import rows
+from node.operations.possible import is_current, may_correct
+from node.operations.views import Point, TracingView
+from node.outcome import Correction, Result, values_of
+from node.states import reopen
+from node.tables import Series, storable
+from pipelines.cephalometry.correction import Points, interpret_points, objection
+
+_DECODING_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class _Traced:
+    series: Series
+    result: Result
+    file: Path  # an image's file never changes: another version gets another name, and reopens the series
+
+
+@dataclass(frozen=True)
+class _Redrawn:
+    film: Radiograph
+    findings: Findings
+    moved_now: Points
+    moved_ever: tuple[str, ...]
+    uncertain: tuple[str, ...]
+
+
+def film(caller: Caller, study_id: int, result_id: str) -> bytes:
+    """As JPEG."""
+    return _view(_look_at(caller, study_id, result_id).file).jpeg
+
+
+def tracing(caller: Caller, study_id: int, result_id: str, moved: Points | None = None) -> TracingView:
+    """By the code that makes the report, so the reviewer sees the numbers that will be sent."""
+    redrawn = _redraw(caller, _look_at(caller, study_id, result_id), moved or {})
+    findings, (height, width) = redrawn.findings, redrawn.film.pixels.shape
+    return TracingView(
+        result_id=result_id,
+        columns=width,
+        rows=height,
+        aspect=redrawn.film.aspect,
+        landmarks=[
+            Point.model_validate(vars(point) | {"is_moved": point.symbol in redrawn.moved_ever})
+            for point in findings.landmarks
+        ],
+        lines=[line.tolist() for line in findings.lines],
+        measurements=rows(values_of(findings)),
+        caveats=list(findings.caveats),
+        notes=list(findings.notes),
+    )
+
+
+def correct(caller: Caller, study_id: int, result_id: str, moved: Points, note: str = "") -> None:
+    """Once this returns the correction is stored. The series then takes the usual way, without the network."""
+    traced = _look_at(caller, study_id, result_id)
+    result, redrawn = traced.result, _redraw(caller, traced, moved)
+    if not redrawn.moved_now:
+        raise JawnodeError("No landmark was moved, so there is nothing to correct.")
+    correction = Correction(
+        **result.model_dump(include={"model", "runtime", "confidence", "unvalidated"}),
+        reviewer=storable(caller.signature),
+        at=datetime.now().astimezone().isoformat(),
+        pixels=_view(traced.file).pixels,
+        landmarks={**result.landmarks, **redrawn.moved_now},
+        moved=redrawn.moved_ever,
+        uncertain=redrawn.uncertain,
+    )
+    with caller.sessions.begin() as session:
+        now = _traced(session, caller, study_id, result_id)  # again, since the decoding held no lock
+        series, names = now.series, ", ".join(redrawn.moved_now)
+        series.corrections = {**(series.corrections or {}), result.film_uid: correction.model_dump(mode="json")}
+        moves = {symbol: [result.landmarks[symbol], place] for symbol, place in redrawn.moved_now.items()}
+        caller.record(session, "corrected", series, result_id=result.result_id, moves=moves, note=note or names)
+        reopen(series, f"{caller.signature} moved {names}.")
+
+
+def _look_at(caller: Caller, study_id: int, result_id: str) -> _Traced:
+    with reading(caller.sessions) as session:
+        traced = _traced(session, caller, study_id, result_id)
+        caller.looks("viewed", traced.series.study)
+    return traced
+
+
+def _traced(session: Session, caller: Caller, study_id: int, result_id: str) -> _Traced:
+    row = result_named(study_numbered(session, study_id), result_id)
+    result = Result.model_validate(row.content)
+    if not result.landmarks:
+        raise JawnodeError("Only the tracing of a cephalogram can be corrected.")
+    if not is_current(row):
+        raise Conflict(f"Result {row.short_id} is no longer the film's latest. Look at the study again.")
+    paths = [instance.path for instance in row.series.instances if instance.uid == result.film_uid]
+    if not (may_correct(row) and paths):
+        raise Conflict("Retention has removed the film. Send or pull the study again.")
+    return _Traced(row.series, result, caller.config.data_dir / paths[0])
+
+
+def _redraw(caller: Caller, traced: _Traced, moved: Points) -> _Redrawn:
+    result, blank, settings = traced.result, _blank_film(traced.file), caller.config.cephalometry
+    if not all(math.isfinite(value) for place in moved.values() for value in place):
+        raise JawnodeError("A landmark's position must be two numbers.")
+    rounded = {symbol: (round(x, 2), round(y, 2)) for symbol, (x, y) in moved.items()}  # as the result keeps them
+    moved = {symbol: place for symbol, place in rounded.items() if place != result.landmarks.get(symbol)}
+    if problem := objection(blank, result.landmarks, moved, settings):
+        raise JawnodeError(problem)
+    uncertain = tuple(symbol for symbol in result.uncertain_landmarks if symbol not in moved)
+    findings = interpret_points(blank, {**result.landmarks, **moved}, uncertain, result.confidence, settings)
+    if isinstance(findings, Declined):
+        raise JawnodeError(findings.reason)
+    ever = {*moved, *(result.correction.moved if result.correction else ())}
+    return _Redrawn(blank, findings, moved, tuple(symbol for symbol in result.landmarks if symbol in ever), uncertain)
+
+
+@lru_cache(maxsize=32)
+def _blank_film(file: Path) -> Radiograph:
+    """Its size and scale, which are all that measuring needs."""
+    try:
+        header = read_header(file)
+    except InputError as error:
+        raise Conflict(f"The film cannot be used: {error}.") from error
+    return radiograph_of(header, np.broadcast_to(np.uint8(0), (header.Rows, header.Columns)))
+
+
+@lru_cache(maxsize=4)
+def _view(file: Path) -> FilmView:
+    return call_in_child(view_film, file, seconds=_DECODING_SECONDS)

@@ -1,0 +1,115 @@
+"""A result's files, for people. They are the node's own and uncompressed, so reading them takes no codec."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import pydicom
+from PIL import Image
+
+from node.database import reading
+from node.operations.caller import Caller, Conflict, NotFound, result_named, study_numbered
+from node.operations.possible import is_current
+from node.operations.views import Download
+from node.outcome import Result
+from node.tables import PublishedResult
+
+_PICTURE = "overview.png"
+
+
+@dataclass(frozen=True)
+class Attachment:
+    name: str  # it holds no patient data
+    media_type: str
+    content: bytes
+
+
+def downloads_of(result: PublishedResult, data_dir: Path) -> dict[Download, Path]:
+    """Each with the object that it comes from. A mesh is named after its structure."""
+    found: dict[Download, Path] = {}
+    for item in Result.model_validate(result.content).files:
+        found[Download(name=item.name, kind=item.kind)] = path = data_dir / result.folder / item.name
+        if item.kind == "stl":
+            label = pydicom.dcmread(path, specific_tags=["ContentDescription"]).ContentDescription
+            mesh = Download(name=f"{re.sub('[^a-z0-9]+', '-', label.lower()).strip('-')}.stl", kind="mesh")
+            found[mesh] = path
+    return found
+
+
+def picture(caller: Caller, study_id: int, result_id: str) -> bytes:
+    with reading(caller.sessions) as session:
+        result = result_named(study_numbered(session, study_id), result_id)
+        caller.looks("viewed", result.series.study)
+    return _png(next(path for item, path in _kept(result, caller).items() if item.kind == "sc"))
+
+
+def file(caller: Caller, study_id: int, result_id: str, name: str) -> Attachment:
+    with caller.sessions.begin() as session:
+        result = result_named(study_numbered(session, study_id), result_id)
+        if not (found := next((pair for pair in _kept(result, caller).items() if pair[0].name == name), None)):
+            raise NotFound(f"Result {result.short_id} has no such file.")
+        caller.record(session, "exported", result.series, result_id=result.content["result_id"], note=name)
+    media_type = "model/stl" if found[0].kind == "mesh" else "application/dicom"
+    return Attachment(f"{_stem(result)}-{name}", media_type, _content(*found))
+
+
+def archive(caller: Caller, study_id: int, result_id: str) -> Attachment:
+    with caller.sessions.begin() as session:
+        result = result_named(study_numbered(session, study_id), result_id)
+        files = _kept(result, caller)
+        caller.record(session, "exported", result.series, result_id=result.content["result_id"], note="zip")
+    with ZipFile(packed := BytesIO(), "w", ZIP_DEFLATED, compresslevel=1) as bundle:
+        for name, content in _contents(files):
+            bundle.writestr(f"{_stem(result)}/{name}", content)
+    return Attachment(f"{_stem(result)}.zip", "application/zip", packed.getvalue())
+
+
+def export(caller: Caller, study_id: int, out: Path) -> list[Path]:
+    """Each result that stands, in a folder of its own."""
+    with caller.sessions.begin() as session:
+        study = study_numbered(session, study_id)
+        results = [
+            item for series in study.series for item in series.results if is_current(item) and not item.withdrawal
+        ]
+        if not results:
+            raise Conflict(f"Study {study.id} has no result. See `jawnode studies show {study.id}`.")
+        folders = {out / result.short_id: _kept(result, caller) for result in results}
+        for result in results:
+            caller.record(session, "exported", result.series, result_id=result.content["result_id"])
+    for folder, files in folders.items():
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        for name, content in _contents(files):
+            (folder / name).write_bytes(content)
+    return list(folders)
+
+
+def _kept(result: PublishedResult, caller: Caller) -> dict[Download, Path]:
+    if not result.has_files(caller.config.data_dir):
+        raise NotFound(f"The node no longer has the files of result {result.short_id}.")
+    return downloads_of(result, caller.config.data_dir)
+
+
+def _stem(result: PublishedResult) -> str:
+    """A file that has left the dashboard must still say that it is not to be used."""
+    warning = f"-{result.standing.upper()}" * (result.standing != "cleared")
+    return f"study-{result.series.study_id}-{result.short_id}{warning}"
+
+
+def _contents(files: dict[Download, Path]) -> Iterator[tuple[str, bytes]]:
+    for item, path in files.items():
+        yield item.name, _content(item, path)
+        if item.kind == "sc":
+            yield _PICTURE, _png(path)
+
+
+def _content(item: Download, path: Path) -> bytes:
+    return bytes(pydicom.dcmread(path).EncapsulatedDocument) if item.kind == "mesh" else path.read_bytes()
+
+
+def _png(capture: Path) -> bytes:
+    image = pydicom.dcmread(capture)
+    Image.frombytes("RGB", (image.Columns, image.Rows), image.PixelData).save(png := BytesIO(), "PNG", compress_level=1)
+    return png.getvalue()

@@ -1,0 +1,43 @@
+"""What may be done with a result now. The pages offer exactly what the operations accept."""
+
+from node.flags import is_out
+from node.operations.views import ResultAction
+from node.tables import PublishedResult
+
+
+def is_current(result: PublishedResult) -> bool:
+    """Not one of a series that is being processed again, which may be about to be superseded."""
+    series = result.series
+    is_ready = series.state in ("sending", "delivered", "held", "failed", "refused") and bool(series.outcome)
+    return is_ready and result.standing != "superseded"
+
+
+def is_held(result: PublishedResult) -> bool:
+    return is_current(result) and result.standing == "held"
+
+
+def awaits_review(result: PublishedResult) -> bool:
+    return is_held(result) and not result.series.study.uploaded_by
+
+
+def may_reject(result: PublishedResult) -> bool:
+    return awaits_review(result) and not is_out(result)
+
+
+def may_correct(result: PublishedResult) -> bool:
+    return is_current(result) and bool(result.content.get("landmarks")) and result.series.study.kept == "all"
+
+
+def may_resend(result: PublishedResult) -> bool:
+    return is_current(result) and result.standing == "cleared"
+
+
+def actions(result: PublishedResult, *, has_files: bool) -> list[ResultAction]:
+    allowed: dict[ResultAction, bool] = {
+        "release": awaits_review(result) and has_files,
+        "reject": may_reject(result),
+        "correct": may_correct(result),
+        "resend": may_resend(result) and has_files,
+        "withdraw": bool(result.flag or (result.deliveries and result.standing in ("cleared", "held"))),
+    }
+    return [action for action, is_allowed in allowed.items() if is_allowed]

@@ -1,0 +1,169 @@
+"""What the operations return. The API gives these as they are. Times are seconds since the epoch."""
+
+from typing import Literal, TypeAlias
+
+from pydantic import BaseModel
+
+from dicom_io.findings import ObjectKind
+from node.tables import Standing, State
+
+# "active" is any state before a verdict, "review" a held result that could be sent, "flagged" one to withdraw.
+Filter: TypeAlias = Literal[State, "active", "review", "flagged", "uploaded"]
+Period: TypeAlias = Literal["day", "week", "month"]
+ResultAction: TypeAlias = Literal["release", "reject", "correct", "resend", "withdraw"]
+
+
+class SeriesLine(BaseModel):
+    id: int
+    study_id: int
+    uid: str
+    patient_name: str  # as DICOM has it: Family^Given
+    patient_id: str
+    accession_number: str
+    modality: str
+    description: str
+    received_at: float
+    state: State
+    reason: str
+    pipeline: str | None
+    held_results: list[str]  # IDs of those that await review
+    to_withdraw: dict[str, str]  # why, by result ID
+
+
+class StudyLine(BaseModel):
+    id: int
+    uid: str
+    received_at: float
+    image_count: int
+    uploaded_by: str | None
+    state: State  # of the series that most needs attention, which comes first
+    series: list[SeriesLine]
+
+
+class StudyPage(BaseModel):
+    studies: list[StudyLine]
+    next: str | None  # `before`, for the next page
+
+
+class Step(BaseModel):
+    at: float
+    state: State
+    reason: str
+    seconds: float | None  # until the next step
+
+
+class DeliveryView(BaseModel):
+    destination: str
+    file_name: str
+    state: str
+    commitment: str | None
+    attempts: int
+    detail: str
+
+
+class Download(BaseModel, frozen=True):
+    name: str
+    kind: ObjectKind | Literal["mesh"]  # a mesh is a plain STL file
+
+
+class Row(BaseModel):
+    """One measurement."""
+
+    name: str
+    section: str = ""
+    value: float
+    unit: str
+    is_uncertain: bool
+    norm_mean: float | None
+    norm_deviation: float | None
+    deviations: float | None  # how many the value lies above the mean
+
+
+class ResultView(BaseModel):
+    id: str
+    study_id: int
+    series_id: int
+    standing: Standing
+    replaces: str | None
+    model: str
+    runtime: str
+    confidence: float
+    is_unvalidated: bool
+    caveats: list[str]
+    notes: list[str]
+    measurements: list[Row]
+    released_by: str | None
+    corrected_by: str | None
+    flag: str | None
+    withdrawal: str | None  # who withdrew or rejected it, and why
+    has_files: bool  # else there is no picture and no download
+    downloads: list[Download]
+    deliveries: list[DeliveryView]
+    actions: list[ResultAction]  # those that are possible now
+
+
+class SeriesView(SeriesLine):
+    image_count: int
+    senders: list[str]
+    forced: str | None  # the pipeline that a rerun chose
+    stage_seconds: dict[str, float]
+    timeline: list[Step]
+    results: list[ResultView]  # newest first
+
+
+class StudyView(BaseModel):
+    id: int
+    uid: str
+    received_at: float
+    uploaded_by: str | None
+    state: State
+    has_images: bool
+    can_retry: bool
+    pipelines: list[str]  # that a rerun may choose
+    series: list[SeriesView]
+
+
+class Interval(BaseModel):
+    start: float
+    verdicts: dict[str, int]  # series that got their verdict in it, by their state now
+    median_seconds: float | None  # from the last image to the verdict, of those that are delivered or held
+    p95_seconds: float | None
+
+
+class Overview(BaseModel):
+    period: Period
+    interval_seconds: int
+    intervals: list[Interval]  # oldest first
+    whole: Interval
+    queue: dict[str, int]  # series, by each state before a verdict
+    oldest_waiting_since: float | None
+    counts: dict[str, int]  # of series: "failed", "review" and "flagged"
+    failed: list[SeriesLine]  # the latest few of each
+    review: list[SeriesLine]
+    flagged: list[SeriesLine]
+
+
+class Point(BaseModel):
+    symbol: str
+    name: str
+    x: float  # in pixels of the film as stored; (0, 0) is the centre of the top-left pixel
+    y: float
+    is_uncertain: bool
+    is_moved: bool  # by hand
+
+
+class TracingView(BaseModel):
+    result_id: str
+    columns: int
+    rows: int
+    aspect: float  # a pixel's height over its width
+    landmarks: list[Point]
+    lines: list[list[tuple[float, float]]]  # to draw, in the landmarks' pixels
+    measurements: list[Row]
+    caveats: list[str]
+    notes: list[str]
+
+
+class Upload(BaseModel):
+    study_ids: list[int]
+    problems: list[str]  # files that were left out

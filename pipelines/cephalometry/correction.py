@@ -1,0 +1,65 @@
+"""A tracing in which a clinician has moved landmarks."""
+
+from collections.abc import Collection, Mapping
+from typing import TypeAlias
+
+import numpy as np
+
+from dicom_io.findings import Declined, Findings
+from dicom_io.radiograph import Radiograph
+from pipelines.cephalometry.analysis import face_size, interpret, is_outside
+from pipelines.cephalometry.geometry import distance, lead
+from pipelines.cephalometry.landmarks import NAMES, SYMBOLS, Tracing, faces_right
+from pipelines.cephalometry.parameters import locate
+from pipelines.cephalometry.settings import Cephalometry
+
+Points: TypeAlias = Mapping[str, tuple[float, float]]  # by symbol, in pixels of the film as stored
+
+_LONGEST_MOVE = 0.25  # of S-N plus N-Me, which is about 45 mm on an adult
+# What holds in every face: along the line that heads each group, the first of a pair comes before the second.
+_ORDER = {
+    ("Po", "Or", "behind"): (("S", "N"), ("N", "NS"), ("PNS", "ANS"), ("ANS", "Pn"), ("Go", "Me"), ("Pog", "PogS")),
+    ("N", "Me", "above"): (("Or", "A"), ("A", "B"), ("B", "Me"), ("UIA", "UIT"), ("LIT", "LIA"), ("Ls", "Li")),
+}
+_DENSE, _THIN = ("Po", "UMT", "LMT", "UPM", "LPM"), ("NS", "Pn", "Sn", "Ls", "Li", "PogS")
+
+
+def _array(points: Points) -> np.ndarray:
+    return np.array([points[symbol] for symbol in SYMBOLS], float)
+
+
+def objection(film: Radiograph, points: Points, moved: Points, settings: Cephalometry) -> str:
+    """Why the landmarks cannot go there, or nothing."""
+    if unknown := [symbol for symbol in moved if symbol not in NAMES]:
+        return f"{unknown[0]!r} is no landmark. Use: {', '.join(SYMBOLS)}."
+    before, after = _array(points), _array({**points, **moved})
+    if off_film := [symbol for symbol in np.array(SYMBOLS)[is_outside(film, after)] if symbol in moved]:
+        return f"{NAMES[off_film[0]]} would lie outside the film."
+    before, after = before * (1, film.aspect), after * (1, film.aspect)
+    for symbol, start, end in zip(SYMBOLS, before, after, strict=True):
+        if distance(start, end) > _LONGEST_MOVE * face_size(before):
+            return f"{NAMES[symbol]} is too far from where it was found. If the tracing is that wrong, reject it."
+    if faces_right(before) != faces_right(after):
+        return "The face would look the other way."
+    for (*line, place), pairs in _ORDER.items():
+        for first, second in pairs:
+            if {first, second} & moved.keys() and not lead(*locate((second, first, *line), after)) > 0:
+                return f"{NAMES[first]} must lie {place} {NAMES[second].lower()}."
+    for name, parameter in settings.parameters().items():
+        if np.isnan(parameter.value(after)) and not np.isnan(parameter.value(before)):
+            return f"{name} could not be measured, because two of its points would coincide."
+    return ""
+
+
+def interpret_points(
+    film: Radiograph, points: Points, uncertain: Collection[str], confidence: float, settings: Cephalometry
+) -> Findings | Declined:
+    """As `interpret`, for landmarks that no network has just placed."""
+    placed, doubtful = _array(points), np.array([symbol in uncertain for symbol in SYMBOLS])
+    is_negative = _grey(film, locate(_DENSE, placed)) < _grey(film, locate(_THIN, placed))
+    return interpret(film, Tracing(placed, np.zeros(len(SYMBOLS)), doubtful, is_negative, confidence), settings)
+
+
+def _grey(film: Radiograph, points: np.ndarray) -> float:
+    columns, rows = points.round().clip(0, np.array(film.pixels.shape[::-1]) - 1).astype(int).T
+    return float(np.median(film.pixels[rows, columns]))
