@@ -1,6 +1,7 @@
 """The part of the config that says how the node talks to other systems."""
 
-from ipaddress import ip_address
+import re
+from ipaddress import IPv4Network, IPv6Network, ip_address
 from pathlib import Path
 from typing import Annotated, Self
 from urllib.parse import urlsplit
@@ -28,6 +29,12 @@ def _studies_url(url: str) -> str:
     return url.rstrip("/")
 
 
+def _password_hash(text: str) -> str:
+    if not re.fullmatch(r"\$argon2id\$v=\d+\$m=\d+,t=\d+,p=\d+(\$[A-Za-z0-9+/]+){2}", text):
+        raise ValueError("this is a hash that `jawnode init` writes, not a password; use `jawnode users add`")
+    return text
+
+
 class Tls(Section):
     """PEM files."""
 
@@ -47,8 +54,23 @@ class DicomProtocols(Section):
 
 
 class WebProtocols(Section):
+    host: str
     tls: bool = False
     behind_proxy: bool = False  # that ends TLS for the node
+    proxies: tuple[IPv4Network | IPv6Network, ...] = ()  # believed when they name the client; by default, loopback
+    idle_minutes: Annotated[float, Field(ge=1, le=1440)] = 30
+    session_hours: Annotated[float, Field(gt=0, le=720)] = 12
+    max_upload_mb: Annotated[int, Field(ge=1)] = 2048
+    first_admin_hash: Annotated[str, AfterValidator(_password_hash)] | None = Field(None, repr=False)
+
+    def why_closed(self) -> str | None:
+        """Passwords and patient data never cross a network in the clear. Metrics may."""
+        if self.tls or self.behind_proxy or is_loopback(self.host):
+            return None
+        return (
+            "The dashboard and the API are closed, because web.host is not loopback and nothing encrypts them. "
+            "Set web.tls = true, or web.behind_proxy = true if a proxy ends TLS."
+        )
 
 
 class PeerProtocols(Section):

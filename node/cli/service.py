@@ -1,6 +1,7 @@
 """Commands that set up, run and check the service."""
 
 import signal
+import sys
 from enum import StrEnum
 from threading import Event
 from typing import Annotated
@@ -12,6 +13,8 @@ from node.cli.common import DEFAULT_CONFIG, ConfigOption, coloured, print_table,
 
 app = typer.Typer()
 
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
 
 class RoleChoice(StrEnum):
     all = "all"
@@ -21,14 +24,19 @@ class RoleChoice(StrEnum):
 
 @app.command()
 def init(config: ConfigOption = DEFAULT_CONFIG) -> None:
-    """Write a commented config file."""
+    """Write a commented config file, and print the first administrator's password."""
+    from node.accounts.passwords import hash_password, new_password
     from node.config import TEMPLATE
 
     if config.exists():
         raise JawnodeError(f"{config} already exists, and is left as it is.")
     config.parent.mkdir(parents=True, exist_ok=True)
-    config.write_bytes(TEMPLATE.read_bytes())
+    # The account waits in the config: where the database will be, and whose, is not yet chosen.
+    password = new_password()
+    first_admin = f'first_admin_hash = "{hash_password(password)}"  # makes "admin", if there is no account yet'
+    config.write_text(TEMPLATE.read_text("utf-8").replace("# first_admin_hash", first_admin), "utf-8")
     say(f"Wrote {config}. List your PACS in it, then run `jawnode doctor` and `jawnode serve`.")
+    say(f"Log in to the dashboard as admin. Password, shown only now: {password}")
 
 
 @app.command()
@@ -46,9 +54,11 @@ def serve(
     from node.service import running_node
 
     start_logging()
+    for number in _STOP_SIGNALS:  # it receives while its models load, so even an early stop must unwind
+        signal.signal(number, lambda *_: sys.exit(0))
     with running_node(settings, role.value):
         stop = Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in _STOP_SIGNALS:
             signal.signal(number, lambda *_: stop.set())
         stop.wait()
 

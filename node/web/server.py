@@ -1,5 +1,6 @@
-"""The web port: metrics, and whatever routers it is given."""
+"""The HTTP server: metrics and health, whatever routers it is given, and behind them the dashboard."""
 
+import logging
 import socket
 import time
 from asyncio import Transport
@@ -7,20 +8,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import ceil
 from threading import Thread
-from typing import Annotated
 
 import uvicorn
-from fastapi import APIRouter, FastAPI, Header, Response
-from prometheus_client import REGISTRY
-from prometheus_client.exposition import choose_encoder
+from fastapi import APIRouter, FastAPI
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from dicom_io.errors import JawnodeError
 from dicom_io.receiver import DRAIN_SECONDS
 from dicom_io.tls import CIPHERS
+from node import monitoring
 from node.config import Config
 from node.peers import own_context
 from node.web.entrance import Dashboard
+
+log = logging.getLogger(__name__)
 
 _SPARE_CONNECTIONS = 128  # beyond uploads
 _REQUEST_SECONDS = 10
@@ -41,21 +42,15 @@ class _Connection(H11Protocol):
             self.loop.call_later(self.timeout_keep_alive, self._close_if_idle, finished)
 
 
-def _metrics(accept: Annotated[str, Header()] = "") -> Response:
-    encode, content_type = choose_encoder(accept)
-    return Response(encode(REGISTRY), headers={"Content-Type": content_type})
-
-
-def application(routers: Sequence[APIRouter]) -> FastAPI:
+def quiet_app(*routers: APIRouter) -> FastAPI:
     app = FastAPI(
         title="jawnode",
         openapi_url=None,  # the stock pages load scripts from a CDN
+        redirect_slashes=False,  # the redirect would go to whatever host the request names
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
     )
     for router in routers:
         app.include_router(router)
-    for path in ("/metrics", "/"):
-        app.add_api_route(path, _metrics)
     return app
 
 
@@ -64,8 +59,20 @@ def serving(config: Config, routers: Sequence[APIRouter] = (), dashboard: Dashbo
     host, port, tls = config.web.host, config.web.port, config.tls if config.web.tls else None
     if config.web.tls:
         own_context(config, server=True)  # which names what is wrong with the files
+    app = quiet_app(monitoring.router, *routers)
+    if dashboard:
+        app.router.default = dashboard
+        if closed := config.web.why_closed():
+            log.warning(closed)
+        else:
+            log.info(
+                "The dashboard is at %s://%s:%d/",
+                "https" if tls else "http",
+                f"[{host}]" if ":" in host else host,
+                port,
+            )
     settings = uvicorn.Config(
-        application(routers),
+        app,
         http=_Connection,
         ws="none",
         lifespan="off",
@@ -75,6 +82,7 @@ def serving(config: Config, routers: Sequence[APIRouter] = (), dashboard: Dashbo
         timeout_keep_alive=ceil(min(config.dicom.idle_seconds, _REQUEST_SECONDS)),
         server_header=False,
         proxy_headers=config.web.behind_proxy,
+        forwarded_allow_ips=[str(network) for network in config.web.proxies] or None,
         limit_concurrency=config.dicom.max_associations + _SPARE_CONNECTIONS,
         timeout_graceful_shutdown=DRAIN_SECONDS,
         ssl_certfile=tls.certificate if tls else None,
@@ -85,8 +93,9 @@ def serving(config: Config, routers: Sequence[APIRouter] = (), dashboard: Dashbo
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise JawnodeError(
-            f"Cannot serve metrics on {host}:{port}: {error.strerror}. Change [web] in the config."
+            f"Cannot serve the dashboard and metrics on {host}:{port}: {error.strerror}. Change [web] in the config."
         ) from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # else each answer waits 40 ms for an ACK
     server = uvicorn.Server(settings)
     thread = Thread(target=server.run, args=[[listener]], name="The web server", daemon=True)
     with listener:
@@ -100,3 +109,5 @@ def serving(config: Config, routers: Sequence[APIRouter] = (), dashboard: Dashbo
         finally:
             server.should_exit = True
             thread.join()
+            if dashboard:
+                dashboard.close()

@@ -1,0 +1,124 @@
+"""One result: its files, its review, and its way to the peers."""
+
+from typing import Annotated, Any
+
+from fastapi import Path, Response
+from pydantic import BaseModel, Field
+
+from node.operations import again, correction, details, downloads, review, withdrawal
+from node.operations.views import ResultView, SeriesLine, TracingView
+from node.web.api.common import Done, Number, Order, Reason, Words, api_router
+from node.web.visits import Downloading, Looking, Operating, Reviewing, Withdrawing
+
+router = api_router("Results", "/studies/{study_id}/results/{result_id}")
+
+ResultId = Annotated[str, Path(pattern="^[0-9a-z]{12}$", description="It changes whenever the result does.")]
+
+
+class ResultOfSeries(BaseModel):
+    series: SeriesLine
+    result: ResultView
+
+
+class Release(Order):
+    note: Words = Field("", description="For the audit trail.")
+
+
+class Resend(Order):
+    destination: Words | None = Field(None, description="An AE title. By default, every destination of the result.")
+
+
+class Moves(Order):
+    moved: dict[Words, tuple[float, float]] = Field(description="x and y by symbol, in pixels of the stored film.")
+
+
+class Correction(Release, Moves):
+    pass
+
+
+def _of_type(media_type: str) -> dict[str, Any]:
+    return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}}}
+
+
+def attached(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}"'}
+
+
+@router.get("")
+def show_result(visit: Looking, study_id: Number, result_id: ResultId) -> ResultOfSeries:
+    """With the actions that are possible now."""
+    series, result = details.result(visit.caller, study_id, result_id)
+    return ResultOfSeries(series=series, result=result)
+
+
+@router.get("/picture", **_of_type("image/png"))
+def show_picture(visit: Looking, study_id: Number, result_id: ResultId) -> Response:
+    """The picture that the PACS gets."""
+    return Response(downloads.picture(visit.caller, study_id, result_id), media_type="image/png")
+
+
+@router.get("/files/{name}", **_of_type("application/octet-stream"))
+def download_file(visit: Downloading, study_id: Number, result_id: ResultId, name: str) -> Response:
+    """One of the result's `downloads`: a DICOM object or an STL mesh."""
+    file = downloads.file(visit.caller, study_id, result_id, name)
+    return Response(file.content, headers=attached(file.name), media_type=file.media_type)
+
+
+@router.get("/archive", **_of_type("application/zip"))
+def download_archive(visit: Downloading, study_id: Number, result_id: ResultId) -> Response:
+    """Every download, and the picture."""
+    file = downloads.archive(visit.caller, study_id, result_id)
+    return Response(file.content, headers=attached(file.name), media_type=file.media_type)
+
+
+@router.post("/release")
+def release_result(visit: Reviewing, study_id: Number, result_id: ResultId, order: Release) -> Done:
+    """Send a held result as it is."""
+    review.release(visit.caller, study_id, [result_id], order.note)
+    return Done(message=f"Result {result_id} is released, and will be sent.")
+
+
+@router.post("/reject")
+def reject_result(visit: Reviewing, study_id: Number, result_id: ResultId, order: Reason) -> Done:
+    """A held result will never be sent."""
+    review.reject(visit.caller, study_id, [result_id], order.reason)
+    return Done(message=f"Result {result_id} is rejected, and will not be sent.")
+
+
+@router.post("/resend")
+def resend_result(visit: Operating, study_id: Number, result_id: ResultId, order: Resend) -> Done:
+    """Send the same objects again."""
+    count = again.resend(visit.caller, study_id, [result_id], order.destination)
+    return Done(message=f"{count} objects will be sent again.")
+
+
+@router.post("/withdraw")
+def withdraw_result(visit: Withdrawing, study_id: Number, result_id: ResultId, order: Reason) -> Done:
+    """Stop sending it, and ask each destination that has it to remove it."""
+    recalls = withdrawal.withdraw(visit.caller, study_id, [result_id], order.reason)[result_id]
+    sentences, is_gone = [f"Result {result_id} is withdrawn."], True
+    for recall in recalls:
+        sentences.append(withdrawal.describe(recall))
+        if left := recall.unsure_series + recall.stored_series * (recall.fate != "note stored"):
+            sentences.append(f"Delete these series there: {', '.join(left)}.")
+            is_gone = False
+    return Done(message=" ".join(sentences), ok=is_gone)
+
+
+@router.get("/film", **_of_type("image/jpeg"))
+def show_film(visit: Reviewing, study_id: Number, result_id: ResultId) -> Response:
+    """The cephalogram without its tracing. It may have fewer pixels than the stored one."""
+    return Response(correction.film(visit.caller, study_id, result_id), media_type="image/jpeg")
+
+
+@router.post("/tracing")
+def preview_tracing(visit: Reviewing, study_id: Number, result_id: ResultId, order: Moves) -> TracingView:
+    """A cephalogram's landmarks and analysis, as they would be with some moved. Nothing is changed."""
+    return correction.tracing(visit.caller, study_id, result_id, order.moved)
+
+
+@router.post("/correct")
+def correct_tracing(visit: Reviewing, study_id: Number, result_id: ResultId, order: Correction) -> Done:
+    """Make and send a report that supersedes this one, and names the caller as its reviewer."""
+    correction.correct(visit.caller, study_id, result_id, order.moved, order.note)
+    return Done(message=f"Your correction is saved. Its report will supersede {result_id}.")

@@ -1,0 +1,25 @@
+"""Puts the pages and the API together."""
+
+from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
+
+from node import audit
+from node.accounts.users import add_first_admin
+from node.config import Config
+from node.database import Sessions
+from node.web import api, login, pages, reference
+from node.web.errors import explain_errors
+from node.web.server import quiet_app
+from node.web.visits import Node
+
+ROUTERS = (login.router, pages.router, reference.router, *api.ROUTERS)
+
+
+def application(config: Config, sessions: Sessions, refusals: audit.Refusals) -> FastAPI:
+    with sessions.begin() as session:
+        add_first_admin(session, config.web.first_admin_hash)
+    app = quiet_app(*ROUTERS)
+    app.state.node = Node(config, sessions, refusals)
+    app.mount("/static", StaticFiles(packages=[("node.web", "static")]))
+    explain_errors(app)
+    return app

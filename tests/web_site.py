@@ -1,0 +1,73 @@
+"""A site with an account for each role, and clients for its dashboard."""
+
+import re
+from functools import cache
+
+import httpx
+from sqlalchemy import select
+
+from node.accounts.passwords import hash_password
+from node.accounts.tables import Account
+from node.audit.table import AuditEvent
+from node.database import reading
+from node.policy import Holds
+from tests.site import Site
+from tests.support import film
+from tests.work import receive, work_off
+
+PASSWORD = "correct horse battery"
+USERS = {"admin": "ada", "reviewer": "rita", "viewer": "vic"}
+REVIEWER = "Dr R. Ødegård"
+AS_BROWSER = {"Accept": "text/html"}
+
+
+@cache
+def _hashed():
+    return hash_password(PASSWORD)
+
+
+def add_accounts(sessions):
+    with sessions.begin() as session:
+        for role, name in USERS.items():
+            session.add(
+                Account(name=name, role=role, full_name=REVIEWER * (role == "reviewer"), password_hash=_hashed())
+            )
+
+
+def client_for(address, **options):
+    return httpx.Client(**{"base_url": address, "trust_env": False, "timeout": 90, "verify": False} | options)
+
+
+def try_password(client, name, password=PASSWORD, **fields):
+    csrf = re.search(r'name="csrf" value="(\w+)"', client.get("/login").text)[1]
+    return client.post("/login", data={"name": name, "password": password, "csrf": csrf} | fields)
+
+
+def log_in(address, name, password=PASSWORD, **options):
+    """Its requests carry the CSRF token, as the pages' scripts do."""
+    client = client_for(address, **options)
+    assert try_password(client, name, password).status_code == 303
+    client.headers["X-CSRF-Token"] = re.search(r'data-csrf="(\w+)"', client.get("/me").text)[1]
+    return client
+
+
+class WebSite(Site):
+    """It holds cephalograms for review."""
+
+    def __init__(self, folder, peer=None, *, accounts=True, **settings):
+        super().__init__(folder, peer or {}, **settings)
+        self.config = self.config.model_copy(update={"holds": Holds(pipelines=["lateral_ceph"])})
+        self.address = f"http://127.0.0.1:{self.web_port}"
+        if accounts:
+            add_accounts(self.sessions)
+
+    def as_role(self, role):
+        return log_in(self.address, USERS[role])
+
+    def take_films(self, models, *patients):
+        receive(self, [film(**attributes) for attributes in patients])
+        work_off(self, models)
+
+    def events(self, name, **columns):
+        with reading(self.sessions) as session:
+            return session.scalars(select(AuditEvent).filter_by(name=name, **columns).order_by(AuditEvent.id)).all()
