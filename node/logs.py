@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-_FIELDS = ("study", "series", "state", "peer")  # that a caller may give as `extra`
+_FIELDS = ("study", "series", "state")  # that a caller may give as `extra`
 # The message of any other exception may quote the value that caused it.
 _HARMLESS = (OSError, ImportError, MemoryError, NameError, AttributeError, RecursionError)
 

@@ -39,6 +39,15 @@ def system_tool(name):
     return shutil.which(name, path="/usr/bin:/usr/sbin:/usr/local/bin:/opt/homebrew/bin") or lacking(name)
 
 
+def isolated():
+    """The start of a command line that runs the rest in a network with nothing but its own loopback."""
+    unshare = [system_tool("unshare"), "--net", *(["--map-root-user"] if os.geteuid() else [])]
+    prefix = [*unshare, "sh", "-c", f'{system_tool("ip")} link set lo up && exec "$@"', "sh"]
+    if subprocess.run([*prefix, "true"], capture_output=True).returncode:
+        lacking("a network namespace")
+    return prefix
+
+
 def jawnode(*arguments, check=True, **options):
     done = subprocess.run([*JAWNODE, *map(str, arguments)], capture_output=True, text=True, **options)
     assert "Traceback" not in done.stderr

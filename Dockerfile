@@ -1,0 +1,22 @@
+# docker build -t jawnode .                    for the CPU
+# docker build -t jawnode:gpu --target gpu .   for an NVIDIA GPU; the wheels bring CUDA and TensorRT
+FROM python:3.11-slim-bookworm AS base
+ENV PATH=/opt/jawnode/bin:$PATH
+RUN python -m venv /opt/jawnode \
+ && useradd --uid 10001 --user-group --home-dir /var/lib/jawnode --shell /usr/sbin/nologin jawnode \
+ && install -d -o jawnode -g jawnode -m 700 /var/lib/jawnode
+# The config and the data folder.
+VOLUME /var/lib/jawnode
+WORKDIR /var/lib/jawnode
+EXPOSE 11112 8080
+ENTRYPOINT ["jawnode"]
+CMD ["serve"]
+
+FROM base AS gpu
+RUN --mount=target=/source pip install --no-cache-dir "/source[gpu]"
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+USER 10001:10001
+
+FROM base AS cpu
+RUN --mount=target=/source pip install --no-cache-dir /source
+USER 10001:10001

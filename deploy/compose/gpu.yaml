@@ -1,0 +1,8 @@
+# docker compose -f compose.yaml -f gpu.yaml up -d
+services:
+  jawnode:
+    build: {target: gpu}
+    deploy:
+      resources:
+        reservations:
+          devices: [{driver: nvidia, count: all, capabilities: [gpu]}]

@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: jawnode
+    options:
+      path: /etc/grafana/jawnode
