@@ -29,12 +29,17 @@ class OpenVinoRuntime:
         return nullcontext()
 
     def load(self, bundle: Bundle, network: Network) -> Executable:
+        from models.runtimes import winograd  # which imports OpenVINO
+
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_PRECISION_HINT": self.precision,
             "ENABLE_CPU_PINNING": False,  # the receiver shares these cores
         }
-        request = self._core.compile_model(bundle.path_of(network), "CPU", settings).create_infer_request()
+        graph = self._core.read_model(bundle.path_of(network))
+        if self.precision == "f32":
+            winograd.rewrite(graph)
+        request = self._core.compile_model(graph, "CPU", settings).create_infer_request()
 
         def execute(image: Array) -> Array:
             return request.infer([np.ascontiguousarray(image).reshape(network.batch_shape)], share_inputs=True)[0][0]
