@@ -1,22 +1,20 @@
 """From a field of probabilities to a mesh that prints: marching cubes, Taubin smoothing and decimation."""
 
-import threading
 from collections.abc import Callable
 
 import numpy as np
-import pyfqmr
 from scipy import ndimage, sparse
 from scipy.sparse.csgraph import connected_components
 from skimage.measure import marching_cubes
 
 from dicom_io.findings import Surface
 from models.resampling import bounds, crop
+from pipelines.decimator import decimate
 from pipelines.fields import Field
 
 TOLERANCE_MM = 0.1
 _TAUBIN_WEIGHT = 0.5  # the paper's, for both the shrinking and the swelling step
 _TAUBIN_PAIRS = 8  # the paper needs 50 to wear down a mask's staircase, which probabilities do not have
-_DECIMATOR = threading.Lock()  # pyfqmr keeps its mesh in a global
 
 
 def level_surface(field: Field) -> Surface | None:
@@ -99,16 +97,8 @@ def smoothed(surface: Surface) -> Surface:
 
 
 def decimated(surface: Surface) -> Surface:
-    """An edge collapses only if its new vertex is within the tolerance of every original triangle's plane."""
     for tolerance_mm in (TOLERANCE_MM, TOLERANCE_MM / 2, TOLERANCE_MM / 5):
-        with _DECIMATOR:
-            decimator = pyfqmr.Simplify()
-            decimator.setMesh(surface.vertices, surface.triangles)
-            # With no aggressiveness, alpha is a fixed bound on the sum of the squared distances.
-            decimator.simplify_mesh(
-                0, aggressiveness=0, alpha=tolerance_mm**2, max_iterations=4, preserve_border=False, verbose=False
-            )
-            vertices, triangles, _ = decimator.getMesh()
+        vertices, triangles = decimate((surface.vertices, surface.triangles), tolerance_mm)
         # The decimator can pinch a thin wall shut, or shrink a small shell to nothing, which changes Euler's number.
         keeps_topology = 2 * (len(surface.vertices) - len(vertices)) == len(surface.triangles) - len(triangles)
         if keeps_topology and is_watertight(triangles):
