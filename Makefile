@@ -17,11 +17,7 @@ lint: .venv/has-ci
 	$(BIN)/lint-imports
 
 bench: .venv/has-test
-	$(BIN)/python -m benchmarks.mandible
-	$(BIN)/python -m benchmarks.cephalometry
-	$(BIN)/python -m benchmarks.canal
-	$(BIN)/python -m benchmarks.receipt
-	$(BIN)/python -m benchmarks.long_series
+	$(BIN)/python -m benchmarks $(ROWS)
 
 faults: .venv/has-test
 	$(BIN)/python -m benchmarks.faults

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Literal, Protocol, TypeAlias, cast
 
+from dicom_io.errors import JawnodeError
 from dicom_io.findings import Declined, Findings
 from models.bundle import Bundle
 
@@ -37,3 +38,13 @@ PIPELINES = {
     "cbct": Pipeline("pipelines.canal.pipeline", takes="cbct"),
     "lateral_ceph": Pipeline("pipelines.cephalometry.pipeline", takes="film", section="cephalometry"),
 }
+
+
+class UnknownPipelineError(JawnodeError, ValueError):
+    """A ValueError too, so that the config's validation reports it with its place."""
+
+
+def registered(kind: str) -> str:
+    if kind not in PIPELINES:
+        raise UnknownPipelineError(f"There is no pipeline {kind!r}. Choose from: {', '.join(PIPELINES)}.")
+    return kind

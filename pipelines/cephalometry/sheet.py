@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from dicom_io.findings import Findings, Measurement
 from dicom_io.radiograph import Radiograph
 from pipelines.cephalometry.overlay import LINE, POINT, draw_overlay
-from pipelines.cephalometry.standard import SECTIONS
+from pipelines.cephalometry.standard import SECTION_OF
 from pipelines.pictures.sheet import GUTTER, compose
 from pipelines.pictures.style import CARD, FAINT, INK, PAGE, WARNING, Colour, wrap, write
 
@@ -19,7 +19,6 @@ _NAME, _VALUE, _NORM, _DEVIATION, _BAR = 20, 302, 470, 580, 652  # columns, from
 _BAR_REACH, _BAR_STEP = 4, 13  # deviations to either side, and pixels for each
 _BAND, _RULE = (52, 74, 68), (48, 56, 68)
 _SIGNS = {"deg": "°", "mm": " mm", "%": " %"}
-_SECTION_OF = {name: section for section, parameters in SECTIONS.items() for name in parameters}
 
 
 def draw_sheet(
@@ -27,7 +26,7 @@ def draw_sheet(
 ) -> np.ndarray:
     sections: dict[str, list[Measurement]] = {}
     for found in findings.measurements:
-        sections.setdefault(_SECTION_OF.get(found.name, "This site's own"), []).append(found)
+        sections.setdefault(SECTION_OF.get(found.name, "This site's own"), []).append(found)
     sources = list(dict.fromkeys(found.norm.source for found in findings.measurements if found.norm))
     height = max(_FILM, _ROW * (1 + len(sections) + len(findings.measurements)) + GUTTER)
     norms = "; ".join(f"[{number}] {source}" for number, source in enumerate(sources, 1))
