@@ -12,13 +12,14 @@ from pathlib import Path
 
 import httpx
 
+from deploy.sandbox.orthanc import DICOMWEB_PLUGIN
+from node.operations.search import find_study
 from node.outcome import Outcome
 from node.peers import problem_with
-from node.studies import find_study
 from tests.site import TOKEN, TOKEN_SHA256, Site, certificates
 from tests.support import small_volume, wait_for, write_series
+from tests.trail import events
 
-PLUGIN = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
 PACS = {"port": 4242, "tls": True, "certificate_name": "pacs.test", "stow_token_sha256": TOKEN_SHA256}
 ORTHANC = {
     "DicomAet": "PACS",
@@ -30,7 +31,7 @@ ORTHANC = {
     "DicomModalities": {"node": {"AET": "JAWNODE", "Host": "127.0.0.1", "Port": 2762, "UseDicomTls": True}},
     "AuthenticationEnabled": True,
     "RegisteredUsers": {"node": "secret"},
-    "Plugins": [str(PLUGIN)],
+    "Plugins": [str(DICOMWEB_PLUGIN)],
 }
 rest = httpx.Client(base_url="http://127.0.0.1:8042", auth=("node", "secret"), trust_env=False, timeout=60)
 
@@ -67,7 +68,8 @@ def pull(site, work):
     assert not site.instances()
     assert "3 instance(s)" in site.studies("pull", "Once")
     assert "3 instance(s)" in site.studies("pull", first)
-    assert len(site.instances()) == 6 and [event["name"] for event in site.shown("Once")["audit"]] == ["pulled"]
+    assert len(site.instances()) == 6 and len(events(site.sessions, "pulled")) == 1
+    assert {event.outcome for event in events(site.sessions, "queried")} == {0, 4}
 
     with site.sessions.begin() as session:
         find_study(session, "Once").series[0].state = "delivered"

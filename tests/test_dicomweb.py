@@ -48,7 +48,7 @@ def test_only_a_peers_token_stores_and_metrics_need_none(files, tmp_path):
         assert not site.instances() and not site.strays()
         assert client.post("/dicom-web/studies", content=content, auth=("any", TOKEN)).status_code == 200
         assert client.post("/dicom-web/studies", json={}, headers=BEARER | {"Content-Type": "a/b"}).status_code == 415
-        assert "jawnode_series_state_changes" in client.get("/metrics").text
+        assert "jawnode_instances_received" in client.get("/metrics").text
     assert site.series().senders == ["PACS"]
 
 

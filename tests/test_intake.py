@@ -10,10 +10,7 @@ from io import BytesIO
 import pydicom
 import pytest
 import xxhash
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
-from sqlalchemy import delete, select, text, update
-from sqlalchemy.exc import IntegrityError
+from sqlalchemy import delete, select, update
 
 from dicom_io.arrival import Received
 from dicom_io.errors import InputError, JawnodeError
@@ -27,8 +24,9 @@ from node.intake import Intake
 from node.retention import apply_retention
 from node.spool import Spool
 from node.status import pair, serving_lock
-from node.tables import AuditEvent, Base, Batch, Host, Instance, PublishedResult, Series, StateChange, Study
+from node.tables import Batch, Host, Instance, PublishedResult, Series, StateChange, Study
 from tests.support import small_volume
+from tests.trail import events
 
 DAY = 86400
 
@@ -70,9 +68,8 @@ class Site:
         return [pydicom.dcmread(path) for path in indexed]
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
-def site(request, tmp_path):
-    server = request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
+@pytest.fixture
+def site(tmp_path, server):
     return Site(tmp_path, server)
 
 
@@ -119,6 +116,7 @@ def test_a_power_cut_that_takes_the_last_rows_loses_no_acknowledged_instance(sit
     site.intake.recover({"second"})
     assert [image.SOPInstanceUID for image in site.images()] == [image.SOPInstanceUID for image in images[:3]]
     assert (site.all(Series.state), site.all(Series.senders)) == (["receiving"], [["PACS"]])
+    assert [event.summary for event in events(site.sessions, "received")][1:] == ["protocol: recovered after a crash"]
 
 
 def test_recovery_does_not_bring_back_a_corrected_patient(site):
@@ -197,7 +195,7 @@ def test_retention_takes_only_what_is_done_with_and_says_so(site, caplog):
     assert after(31, images_days=30, results_days=90) == (needed, every)
     assert "7 studies are kept past retention" in caplog.text
     assert after(91, images_days=30, results_days=90) == (needed, needed)
-    removed = [(event["removed"], event["count"]) for event in site.all(AuditEvent.details)]
+    removed = [(event.details["removed"], event.details["count"]) for event in events(site.sessions, "deleted")]
     assert removed == [("images", 2)] * 2 + [("results", 1)] * 2
     assert len(site.all(Study)) == 9
 
@@ -235,15 +233,6 @@ def test_one_receiver_leads_and_hears_of_the_others_open_associations(postgres, 
     for host in (second, first, second):
         host.beat()
     assert (first.leads(), second.leads()) == (False, True)
-
-
-def test_postgresql_has_the_declared_tables_and_an_audit_trail_that_only_grows(postgres, tmp_path):
-    site = Site(tmp_path, postgres.new_database())
-    with site.sessions.begin() as session:
-        assert compare_metadata(MigrationContext.configure(session.connection()), Base.metadata) == []
-    for change in ("UPDATE audit_event SET actor = ''", "DELETE FROM audit_event", "TRUNCATE audit_event"):
-        with pytest.raises(IntegrityError, match="append-only"):
-            site.execute(text(change))
 
 
 def test_a_data_folder_serves_only_its_own_index(postgres, tmp_path):

@@ -1,29 +1,31 @@
-"""The first release itself is killed with work in flight, and this one takes over its data folder."""
+"""Each earlier release itself stores a site's data, and this one takes over."""
 
 import os
 import signal
 import subprocess
+import sys
 import tarfile
 from contextlib import ExitStack
 from io import BytesIO
 
 import pytest
 import sqlalchemy as sa
+from typer.testing import CliRunner
 
 from dicom_io.writers.ct import ct_images
-from node.database import database_url
+from node.cli import app
+from node.config import load_config
+from node.database import database_url, open_index
 from tests.rig import Node, Pacs
 from tests.support import JAWNODE, REPOSITORY, small_volume, system_tool, thinned, wait_for
+from tests.trail import run_audit, tamper
 
-FIRST_RELEASE = "38da40a"
+FIRST_RELEASE, SECOND_RELEASE = "38da40a", "ff4ac6f"
 
 
-@pytest.fixture
-def first_release(tmp_path):
+def unpacked(commit, tmp_path):
     packages = ["dicom_io", "models", "node", "pipelines"]
-    archive = subprocess.run(
-        [system_tool("git"), "archive", FIRST_RELEASE, *packages], cwd=REPOSITORY, capture_output=True
-    )
+    archive = subprocess.run([system_tool("git"), "archive", commit, *packages], cwd=REPOSITORY, capture_output=True)
     if archive.returncode:
         pytest.skip("this copy lacks the history")
     with tarfile.open(fileobj=BytesIO(archive.stdout)) as files:
@@ -31,7 +33,8 @@ def first_release(tmp_path):
     return tmp_path / "release"
 
 
-def test_an_upgrade_with_work_in_flight_strands_nothing(first_release, head, tmp_path):
+def test_an_upgrade_with_work_in_flight_strands_nothing(head, tmp_path):
+    first_release = unpacked(FIRST_RELEASE, tmp_path)
     node = Node(tmp_path, [pacs := Pacs().start()], "settle_seconds = 0.2")
     engine = sa.create_engine(database_url(node.data_dir), poolclass=sa.NullPool)
 
@@ -65,3 +68,42 @@ def test_an_upgrade_with_work_in_flight_strands_nothing(first_release, head, tmp
         node.route(images)
         assert node.series(running).revision == revision, "a resend of what the first release stored is known"
         assert query("SELECT image_count FROM study ORDER BY id") == [len(images), 12, 12]
+        assert "trail is whole" in run_audit(node.config, "verify")
+
+
+@pytest.fixture(scope="module")
+def second_release(tmp_path_factory):
+    return unpacked(SECOND_RELEASE, tmp_path_factory.mktemp("second"))
+
+
+def test_the_second_releases_studies_and_audit_events_survive(second_release, server, tmp_path):
+    node = Node(tmp_path, [Pacs()], server=server)
+    node.data_dir.mkdir()
+    command = [sys.executable, REPOSITORY / "tests/second_release_site.py", node.config]
+    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(second_release)}, check=True)
+    engine = sa.create_engine(database_url(node.data_dir, server), poolclass=sa.NullPool)
+    (old := sa.MetaData()).reflect(engine)
+
+    def contents():
+        with engine.connect() as connection:
+            assert server or not connection.exec_driver_sql("PRAGMA foreign_key_check").all()
+            return {
+                name: connection.execute(sa.select(table).order_by(*table.primary_key)).all()
+                for name, table in old.tables.items()
+            }
+
+    before, config = contents(), load_config(node.config)
+    assert before.pop("alembic_version") == [("0003",)] and before["delivery"] and len(before["audit_event"]) == 2
+    open_index(config)
+    after = contents()
+    del after["alembic_version"], after["audit_event"][2:]
+    assert after == before
+    assert "whole: 3 events" in run_audit(node.config, "verify")
+    assert "Dr Ångström" in run_audit(node.config, "list", "--patient", "müller zoë")
+    shown = CliRunner().invoke(app, ["studies", "show", "2", "--config", str(node.config)], catch_exceptions=False)
+    assert "It awaits review." in shown.output
+
+    tamper(config, "UPDATE audit_event SET actor = 'eve' WHERE id = 2")
+    assert "Events before event 3, where the chain begins, were changed" in run_audit(node.config, "verify")
+    tamper(config, "DELETE FROM audit_event WHERE id > 2")  # as if it had never been upgraded
+    assert "had lost the chain's first event" in run_audit(node.config, "verify")

@@ -18,11 +18,14 @@ _COLUMNS = ("number", "time", "name", "outcome", *_COPIED, "details", "digest")
 _INVISIBLE = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 # Where decimals have commas, a spreadsheet starts a new cell at each semicolon, even within quotes.
 _FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def visible(text: str) -> str:
     """Control characters are spelt out: XML has no way to hold them, and a terminal would obey them."""
-    return _INVISIBLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    return (
+        text if text.isprintable() else _INVISIBLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    )
 
 
 def as_json(event: AuditEvent) -> dict[str, Any]:
@@ -59,5 +62,5 @@ def _csv(rows: Iterable[Iterable[str]]) -> str:
 
 
 def _cell(value: object) -> str:
-    text = value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
-    return _FORMULA.sub("'", visible(text))
+    text = visible(_encode(value) if isinstance(value, dict) else str(value or ""))
+    return _FORMULA.sub("'", text) if ";" in text or not text[:1].isalnum() else text
