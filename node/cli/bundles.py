@@ -22,11 +22,10 @@ UseOption = Annotated[bool, typer.Option("--use", help="Also make it the pipelin
 def open_store(path: Path, kind: str, *, to_choose: bool) -> tuple["Config", "BundleStore"]:
     from node.bundle_store import BundleStore
     from node.config import load_or_default
-    from pipelines.registry import PIPELINES
+    from pipelines.registry import registered
 
     config = load_or_default(path, optional=path == DEFAULT_CONFIG)
-    if kind not in PIPELINES:
-        raise JawnodeError(f"There is no pipeline {kind}. There are: {', '.join(PIPELINES)}.")
+    registered(kind)
     if to_choose and kind in config.models:
         raise JawnodeError(f"The config names the {kind} model under [models], which outranks this. Remove it.")
     return config, BundleStore(config.data_dir)
