@@ -47,7 +47,9 @@ def test_the_report_holds_every_value_and_landmark(tmp_path):
     report = written(write_film_report, source, findings, tmp_path, replaces="earlier")
     assert report.PatientName == "Иванов^И" and report.PredecessorDocumentsSequence
     groups = groups_of(report)
-    numbers = {name: item for items in groups.values() for name, item in named(items, "NUM").items()}
+    flagged = {name: item for items in groups.values() for name, item in named(items, "NUM").items()}
+    assert [name for name in flagged if "uncertain" in name] == ["FMA (uncertain)"]
+    numbers = {name.removesuffix(" (uncertain)"): item for name, item in flagged.items()}
     stored = {name: float(item.MeasuredValueSequence[0].NumericValue) for name, item in numbers.items()}
     assert stored == pytest.approx(values(findings), abs=0.006) and stored["ANB"] < 0
     assert "uncertain" in numbers["FMA"].ContentSequence[-1].TextValue

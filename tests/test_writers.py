@@ -53,7 +53,7 @@ def write_all(images, folder, replaces=None, *, planning=False, **options):
             (200, 10, 10),
             window,
             labels == number,
-            1234.5678 * number,
+            (labels == number).sum((1, 2)) @ source.volume.geometry.voxel_mm3[window[0]],
             TETRAHEDRON,
             "left" if number == 1 else None,
         )
@@ -63,7 +63,7 @@ def write_all(images, folder, replaces=None, *, planning=False, **options):
     ends = source.volume.geometry.to_patient(np.array([[2, 4, 5], [6, 8, 9]]))
     heights = tuple(Measurement("Height", 12.3456, "mm", ends, plan.label) for plan in plans)
     findings = Findings("Mandible", segments + plans, ("Look closely.",), 0.9, False, measurements=heights)
-    context = Context(source, "result", "jawnode test", "1", "a runtime", replaces, **options)
+    context = Context(source, source.header.SeriesInstanceUID, "jawnode test", "1", "a runtime", replaces, **options)
     segs = write_segs(findings, context)
     objects = (
         segs,
@@ -211,7 +211,7 @@ def test_a_side_is_coded_in_every_object(tmp_path):
 def test_each_volume_points_into_its_segment_as_ohif_needs(tmp_path):
     source, segments = write_all(ct_images(small_volume()), tmp_path)
     groups = hd.sr.srread(tmp_path / "sr.dcm").content.get_volumetric_roi_measurement_groups()
-    slices = [frame.header.SOPInstanceUID for frame in source.frames]
+    slices, labelled = [frame.header.SOPInstanceUID for frame in source.frames], set()
     for number, (group, segment) in enumerate(zip(groups, segments, strict=True), 1):
         (measurement,) = group.get_measurements()
         assert measurement.value == round(segment.volume_mm3)
@@ -220,7 +220,9 @@ def test_each_volume_points_into_its_segment_as_ohif_needs(tmp_path):
         column, row = map(int, point.GraphicData)
         assert segment_mask(tmp_path / "seg.dcm", source.volume.geometry, number)[index, row, column]
         comments = [item.TextValue for item in group[0].ContentSequence if item.name.meaning == "Comment"]
-        assert comments[0] == segment.label
+        assert comments == [f"{segment.label} (AI, see caveats)"], "OHIF prints each, and only five lines in all"
+        labelled.add(index)
+    assert len(labelled) == len(segments), "labels on one slice overprint"
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from dicom_io.radiograph import Radiograph
 from dicom_io.writers import raw
 from dicom_io.writers.context import Context
 from dicom_io.writers.document import measurement_report
-from dicom_io.writers.groups import FINDING_SITE, SCHEME, comment, content_item, group, number, private_scheme
+from dicom_io.writers.groups import FINDING_SITE, SCHEME, comment, content_item, group, number, private_scheme, remark
 from dicom_io.writers.items import graphic_data, item, plain
 
 _TOOLS = "Cornerstone3DTools@^0.1.0"
@@ -88,7 +88,7 @@ class _Groups:
         label_at = found.points[-2:].mean(0)
         return self._group(
             f"{_TOOLS}:{'Angle' if is_angle else 'Length'}:{found.name}",
-            comment(found.name + " (uncertain)" * found.is_uncertain),
+            comment(_flagged(found.name, found)),
             self._coordinates(_REGION, "POLYLINE", found.points[::-1]),
             self._coordinates(_TEXT_POSITION, "POINT", label_at),
             _number(found, self._coordinates(_SOURCE, "POLYLINE", handles, "INFERRED FROM")),
@@ -96,10 +96,10 @@ class _Groups:
         )
 
     def landmark(self, landmark: Landmark) -> bytes:
-        site = Code(landmark.symbol, SCHEME, landmark.symbol)
+        site = Code(landmark.symbol, SCHEME, _flagged(landmark.symbol, landmark))
         return self._group(
             f"{_TOOLS}:ArrowAnnotate:{landmark.symbol}",
-            comment(landmark.symbol + " (uncertain)" * landmark.is_uncertain),
+            comment(site.meaning),
             content_item("HAS CONCEPT MOD", "CODE", FINDING_SITE, ConceptCodeSequence=site),
             self._coordinates(_REGION, "POINT", np.array([landmark.x, landmark.y])),
         )
@@ -128,11 +128,16 @@ class _Groups:
         )
 
 
+def _flagged(name: str, found: Landmark | Measurement) -> str:
+    """Until it tracks a report, OHIF prints the meanings of codes and no comment."""
+    return f"{name[:52]} (uncertain)" if found.is_uncertain else name  # a meaning has at most 64 characters
+
+
 def _number(found: Measurement, *coordinates: bytes) -> bytes:
     children = list(coordinates)
     if norm := found.norm:
         description = plain(f"{norm.mean:g} +/- {norm.deviation:g} {found.unit} ({norm.source})")
         children.append(content_item("HAS PROPERTIES", "TEXT", _NORMAL_RANGE, TextValue=description))
     if found.is_uncertain:
-        children.append(comment(_UNCERTAIN, "HAS PROPERTIES"))
-    return number(Code(found.name, SCHEME, found.name), f"{found.value:.2f}", found.unit, *children)
+        children.append(remark(_UNCERTAIN))
+    return number(Code(found.name, SCHEME, _flagged(found.name, found)), found.value, found.unit, *children)

@@ -1,5 +1,7 @@
 """The content items of a TID 1500 measurement group that reports on films and on volumes share."""
 
+from collections.abc import Sequence
+
 from pydicom import Dataset
 
 from dicom_io.findings import Code
@@ -19,8 +21,13 @@ def content_item(relationship: str, kind: str, name: Code, **rest: object) -> by
     return raw.content(RelationshipType=relationship, ValueType=kind, ConceptNameCodeSequence=name, **rest)
 
 
-def comment(words: str, relationship: str = "CONTAINS") -> bytes:
-    return content_item(relationship, "TEXT", _COMMENT, TextValue=plain(words))
+def comment(words: str, *remarks: str) -> bytes:
+    return content_item("CONTAINS", "TEXT", _COMMENT, TextValue=plain(words), **_nested([*map(remark, remarks)]))
+
+
+def remark(words: str) -> bytes:
+    """A comment on another item."""
+    return content_item("HAS PROPERTIES", "TEXT", _COMMENT, TextValue=plain(words))
 
 
 def group(name: str, uid: str, *contents: bytes, **attributes: object) -> bytes:
@@ -38,15 +45,20 @@ def group(name: str, uid: str, *contents: bytes, **attributes: object) -> bytes:
     )
 
 
-def number(name: Code, value: str, unit: str, *children: bytes) -> bytes:
+def number(name: Code, value: float, unit: str, *children: bytes) -> bytes:
     units = Code(unit, "UCUM", _UNITS[unit])
+    digits = f"{value:.2f}" if abs(value) >= 1 else f"{value:z.3g}"  # OHIF leaves a value blank that is rounded to 0
     return content_item(
         "CONTAINS",
         "NUM",
         name,
-        MeasuredValueSequence=[raw.content(MeasurementUnitsCodeSequence=units, NumericValue=value)],
-        **({"ContentSequence": list(children)} if children else {}),
+        MeasuredValueSequence=[raw.content(MeasurementUnitsCodeSequence=units, NumericValue=digits)],
+        **_nested(children),
     )
+
+
+def _nested(children: Sequence[bytes]) -> dict[str, list[bytes]]:
+    return {"ContentSequence": list(children)} if children else {}
 
 
 def private_scheme() -> Dataset:

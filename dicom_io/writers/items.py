@@ -1,8 +1,7 @@
 """Small parts that many writers need."""
 
-import unicodedata
-
 import numpy as np
+from anyascii import anyascii
 from pydicom import Dataset
 from pydicom.charset import default_encoding
 from pydicom.dataelem import RawDataElement
@@ -36,5 +35,4 @@ def graphic_data(points: np.ndarray, image: Dataset) -> list[float]:
 
 def plain(words: str) -> str:
     """In ASCII, which every character set that a result may inherit from its source includes."""
-    letters = (letter for letter in unicodedata.normalize("NFKD", words) if not unicodedata.combining(letter))
-    return "".join(letter if " " <= letter <= "~" else "?" for letter in letters)
+    return "".join(letter if " " <= letter <= "~" else "?" for letter in anyascii(words))

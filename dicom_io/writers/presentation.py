@@ -131,7 +131,7 @@ def _values(findings: Findings, context: Context[FilmSource]) -> list[bytes]:
     """In the upper corner behind the head, where no landmark lies."""
     across = [landmark.x for landmark in findings.landmarks]
     is_left = np.mean(across) > (min(across) + max(across)) / 2  # landmarks crowd towards the profile
-    warnings = ["See the report's caveats"] * bool(findings.caveats)
+    warnings = ["Corrected by hand"] * bool(context.reviewer) + ["See the report's caveats"] * bool(findings.caveats)
     lines = [context.marking, *warnings, *map(_value, findings.measurements)]
     tops = np.linspace(0.01, min(0.99, 0.01 + _LINE_HEIGHT * len(lines)), len(lines) + 1).tolist()
     return [

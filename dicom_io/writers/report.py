@@ -1,4 +1,7 @@
-"""A TID 1500 measurement report with one TID 1411 group for each segment: its volume, then its other measurements."""
+"""A TID 1500 measurement report with one TID 1411 group for each segment: its volume, then its other measurements.
+
+OHIF prints a group's comments and numbers beside its first point: five lines at most, and none is wrapped.
+"""
 
 from collections.abc import Sequence
 
@@ -24,6 +27,7 @@ _ALGORITHM = (
     Code("111002", "DCM", "Algorithm Parameters"),
 )
 _CT_PROCEDURE = Code("25045-6", "LN", "CT unspecified body region")
+_MEANINGS = {"Length": "Path length"}  # OHIF prints the value of a "Length" without its name
 _TID_1411 = raw.content(MappingResource="DCMR", TemplateIdentifier="1411")
 
 
@@ -35,14 +39,14 @@ def write_report(findings: Findings, segs: Sequence[Dataset], context: Context) 
         for segment_number, segment in enumerate(series.segments, 1):
             in_seg = raw.reference(seg) + raw.content(ReferencedSegmentNumber=segment_number)
             own = [found for found in findings.measurements if found.segment == segment.label]
-            remarks = [segment.label, *[PLANNING] * segment.is_planning]
+            remarks = [PLANNING] * segment.is_planning
             if not groups:
                 remarks += [*findings.caveats, *findings.notes]
             contents = [
                 *_identity(segment, in_seg, context),
-                number(_VOLUME, str(round(segment.volume_mm3)), "mm3", anchors.at(_deepest_voxel(segment))),
+                number(_VOLUME, round(segment.volume_mm3), "mm3", anchors.within(segment)),
                 *(_measurement(found, anchors) for found in own),
-                *map(comment, remarks),  # OHIF labels the points with these, and shows no other name
+                comment(_heading(segment, findings), *remarks),
             ]
             uid = context.uid("segment", segment.label)
             groups.append(group(segment.label, uid, *contents, ContentTemplateSequence=[_TID_1411]))
@@ -54,8 +58,13 @@ def write_report(findings: Findings, segs: Sequence[Dataset], context: Context) 
     return report
 
 
+def _heading(segment: Segment, findings: Findings) -> str:
+    hints = ["AI", *["planning"] * segment.is_planning, *["see caveats"] * bool(findings.caveats)]
+    return f"{segment.label} ({', '.join(hints)})"
+
+
 class _Anchors:
-    """Points on the source's slices. OHIF crashes on a measurement without one.
+    """Points on the source's slices. OHIF crashes on a group without one.
 
     TID 1411 has no row for them, but it is extensible, and validators accept them.
     """
@@ -63,6 +72,17 @@ class _Anchors:
     def __init__(self, context: Context) -> None:
         self._context, self.geometry = context, context.source.volume.geometry
         self.images: dict[str, Dataset] = {}
+        self._labelled: set[int] = set()
+
+    def within(self, segment: Segment) -> bytes:
+        """In a slice of its own, or labels would overprint; and far to the left, as they run to the right."""
+        start = [part.start for part in segment.window]
+        areas = {index: area for index, plane in enumerate(segment.mask, start[0]) if (area := np.count_nonzero(plane))}
+        chosen = max(areas, key=lambda index: (index not in self._labelled, areas[index]))
+        self._labelled.add(chosen)
+        depth = ndimage.distance_transform_cdt(np.pad(segment.mask[chosen - start[0]], 1))[1:-1, 1:-1]
+        column, row = np.argwhere(depth.max() / 2 < depth.T)[0]
+        return self.at(np.array([chosen, start[1] + row, start[2] + column]))
 
     def at(self, indices: np.ndarray) -> bytes:
         index = int(np.clip(np.rint(indices[0]), 0, self.geometry.shape[0] - 1))
@@ -81,19 +101,12 @@ class _Anchors:
         )
 
 
-def _deepest_voxel(segment: Segment) -> np.ndarray:
-    """In the slice that holds most of the segment."""
-    fullest = int(np.argmax([np.count_nonzero(plane) for plane in segment.mask]))
-    depth = ndimage.distance_transform_cdt(segment.mask[fullest])
-    return np.add([part.start for part in segment.window], (fullest, *np.unravel_index(depth.argmax(), depth.shape)))
-
-
 def _measurement(found: Measurement, anchors: _Anchors) -> bytes:
     """Its points seldom lie in one slice, so it is anchored at their middle."""
     count = len(found.points)
     middle = found.points[[(count - 1) // 2, count // 2]].mean(0, keepdims=True)
     anchor = anchors.at(anchors.geometry.to_indices(middle)[0])
-    return number(Code(found.name, SCHEME, found.name), f"{found.value:.2f}", found.unit, anchor)
+    return number(Code(found.name, SCHEME, _MEANINGS.get(found.name, found.name)), found.value, found.unit, anchor)
 
 
 def _identity(segment: Segment, in_seg: bytes, context: Context) -> list[bytes]:
