@@ -1,11 +1,12 @@
 """`jawnode demo`: a real node and a small PACS on loopback, with generated studies."""
 
+import signal
 import socket
 import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,9 +21,14 @@ from dicom_io.receiver import Receiver
 from dicom_io.sender import Destination, send
 from dicom_io.writers.ct import ct_images, save_images
 from dicom_io.writers.dx import dx_image
-from node import audit, review
+from node import audit
+from node.accounts import users
+from node.accounts.passwords import new_password
+from node.accounts.roles import UserRole
 from node.config import Config, Dicom, Peer, Web
 from node.database import Sessions
+from node.operations import review
+from node.operations.caller import Caller
 from node.service import running_node
 from node.tables import AT_REST, Series
 from pipelines.cephalometry.average import average_film
@@ -31,6 +37,7 @@ from pipelines.simulator.studies import dental_cbct, head_ct, limb_ct
 
 _LOOPBACK, _PACS, _REVIEWER = "127.0.0.1", "DEMO_PACS", "the demo (no clinician)"
 _PATIENCE_SECONDS = 600
+_ACCOUNTS: dict[UserRole, str] = {"admin": "Demo administrator", "reviewer": "Demo reviewer"}  # named for their roles
 
 
 def free_ports(count: int) -> list[int]:
@@ -56,13 +63,37 @@ def generate_studies(folder: Path) -> dict[str, list[Path]]:
     return {kind: save_images(images, folder / kind) for kind, images in studies.items()}
 
 
+def route(files: list[Path], sender: str, destination: Destination) -> None:
+    for receipt in send(sender, destination, files):
+        if receipt.fate != "stored":
+            raise JawnodeError(f"{destination.ae_title} did not take the study: {receipt.detail}.")
+
+
+def fresh_logins(sessions: Sessions) -> list[str]:
+    """Lines that give a new password for an administrator, and one for a reviewer."""
+    passwords = {role: new_password() for role in _ACCOUNTS}
+    for role, password in passwords.items():
+        with sessions.begin() as session:
+            if users.user_or_none(session, role):
+                users.set_password(session, role, password)
+            else:
+                users.add_user(session, role, role=role, password=password, full_name=_ACCOUNTS[role])
+    return [f"Log in as {role} with the password {password}" for role, password in passwords.items()]
+
+
+def interrupt_on_signals() -> None:
+    """So that a `kill` tidies up as Ctrl-C does."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+
+
 class _Archive:
     """The PACS's disk."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.classes: dict[str, Counter[str]] = {}  # by patient
-        self.pictures: list[Path] = []
+        self._classes: dict[str, Counter[str]] = {}  # by patient
+        self._pictures: list[Path] = []
 
     def keep(self, sender: str, received: Received) -> None:
         content = received.path.read_bytes()
@@ -71,13 +102,20 @@ class _Archive:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"{header.SeriesNumber}-{header.InstanceNumber}-{header.Modality.lower()}.dcm").write_bytes(content)
         name = uid.UID(header.SOPClassUID).name.removesuffix(" Storage")
-        self.classes.setdefault(header.PatientID, Counter())[name] += 1
+        self._classes.setdefault(header.PatientID, Counter())[name] += 1
         if header.SOPClassUID == uid.SecondaryCaptureImageStorage:
-            self.pictures.append(folder / "overview.png")
-            Image.fromarray(header.pixel_array).save(self.pictures[-1])
+            self._pictures.append(folder / "overview.png")
+            Image.fromarray(header.pixel_array).save(self._pictures[-1])
+
+    def list_results(self, say: Callable[[str], None]) -> None:
+        say(f"The PACS received, in {self._folder}:")
+        for patient, classes in self._classes.items():
+            say(f"  {patient}: {', '.join(f'{count} {name}' for name, count in classes.items())}")
+        say(f"To see the results, open {', '.join(map(str, self._pictures))}")
 
 
-def run_demo(out: Path, say: Callable[[str], None]) -> None:
+def run_demo(out: Path, say: Callable[[str], None], *, stay: bool = False) -> None:
+    interrupt_on_signals()
     archive = _Archive(out / "results")
     pacs = Receiver(
         ae_title=_PACS,
@@ -101,9 +139,7 @@ def run_demo(out: Path, say: Callable[[str], None]) -> None:
         with running_node(config) as sessions:
             for files in inputs.result().values():
                 say(f"The PACS routes {len(files)} image(s) from {files[0].parent} ...")
-                receipts = send(_PACS, Destination(config.dicom.ae_title, _LOOPBACK, dicom_port), files)
-                if trouble := next((receipt.detail for receipt in receipts if receipt.fate != "stored"), None):
-                    raise JawnodeError(f"The node did not take the study: {trouble}.")
+                route(files, _PACS, Destination(config.dicom.ae_title, _LOOPBACK, dicom_port))
             _expect(
                 sessions, say, ct_mandible="delivered", cbct="held", lateral_ceph="delivered", unsupported="skipped"
             )
@@ -111,13 +147,20 @@ def run_demo(out: Path, say: Callable[[str], None]) -> None:
             say("This scan is no patient's, so the demo releases the result itself, as `jawnode studies release` does.")
             with sessions.begin() as session:
                 study = session.scalars(select(Series).filter_by(patient_id="cbct")).one().study
-                review.release(session, study, config, reviewer=_REVIEWER, origin=audit.local_account())
+            review.release(Caller(sessions, config, _REVIEWER, audit.local_account()), study.id, ())
             _expect(sessions, say, cbct="delivered")
+            archive.list_results(say)
+            if stay:
+                _stay(sessions, say, web_port)
 
-    say(f"The PACS received, in {out / 'results'}:")
-    for patient, classes in archive.classes.items():
-        say(f"  {patient}: {', '.join(f'{count} {name}' for name, count in classes.items())}")
-    say(f"To see the results, open {', '.join(map(str, archive.pictures))}")
+
+def _stay(sessions: Sessions, say: Callable[[str], None], port: int) -> None:
+    with suppress(KeyboardInterrupt):
+        for line in [f"The dashboard is at http://{_LOOPBACK}:{port}", *fresh_logins(sessions)]:
+            say(line)
+        say("Ctrl-C stops the demo, and removes the node's data.")
+        while True:
+            time.sleep(1)  # a signal that reaches another thread is only acted on when this one wakes
 
 
 def _expect(sessions: Sessions, say: Callable[[str], None], **states: str) -> None:

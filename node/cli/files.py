@@ -57,10 +57,11 @@ def _show_entry(entry: dict[str, Any]) -> None:
 @app.command()
 def demo(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where inputs and results are kept.")] = Path("demo-output"),
+    stay: Annotated[bool, typer.Option("--stay", help="Leave the dashboard up, and print a login.")] = False,
 ) -> None:
     """Route generated studies from a small PACS through the node, and show what comes back."""
     from node.demo import run_demo
     from node.logs import start_logging
 
     start_logging(logging.WARNING)
-    run_demo(out, say)
+    run_demo(out, say, stay=stay)

@@ -1,0 +1,1 @@
+"""`make sandbox`: the node behind a real Orthanc, and OHIF to look at the results, without containers."""
