@@ -1,5 +1,6 @@
 """Decodes one JPEG, JPEG-LS or JPEG 2000 frame, and trusts no decoder to notice that it is damaged."""
 
+import os
 import re
 import struct
 
@@ -11,6 +12,7 @@ _LOSSLESS, _START_OF_SCAN = 0xC3, 0xDA
 _FRAME_HEADERS = {*range(0xC0, 0xD0), 0xF7} - {0xC4, 0xC8, 0xCC}  # T.81 table B.1, and T.87's
 _MARKER = re.compile(rb"\xff+([^\xff])", re.DOTALL)
 _FILLER = bytes(range(0xB5, 0xF5))
+_LARGE_FRAME_PIXELS = 2**21  # a film; the slices of a volume are decoded side by side
 _CUT_SHORT = "the compressed frame is cut short"
 
 Size = tuple[int, int, int]  # rows, columns and samples
@@ -48,7 +50,7 @@ def decode_jpeg_2000(frame: bytes, size: Size) -> np.ndarray:
     right, bottom, left, top, samples = struct.unpack_from(">4L16xH", frame, at + 8)
     _check_size((bottom - top, right - left, samples), size)
     _end_of(frame, at)
-    return imagecodecs.jpeg2k_decode(frame)
+    return imagecodecs.jpeg2k_decode(frame, numthreads=os.cpu_count() if size[0] * size[1] > _LARGE_FRAME_PIXELS else 1)
 
 
 def _jpeg_header(frame: bytes, size: Size) -> tuple[int, int, int]:

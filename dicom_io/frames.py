@@ -1,7 +1,9 @@
 """One slice of a series, whether it is a file of its own or a frame of a multi-frame image."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -44,17 +46,25 @@ class Frame:
 class _Attributes:
     """Looks in a frame's own functional groups, then in the shared ones, then at the top level."""
 
-    def __init__(self, header: Dataset, own_group: Dataset | None = None) -> None:
-        shared = value_of(header, "SharedFunctionalGroupsSequence") or []
-        self._holders = [*([] if own_group is None else [own_group]), *shared, header]
+    def __init__(self, holders: Sequence[Dataset], otherwise: "_Attributes | None" = None) -> None:
+        self._holders, self._otherwise = holders, otherwise
+        self._found: dict[str, Any] = {}
 
     def get(self, sequence: str, keyword: str) -> Any:
-        places = (place for holder in self._holders for place in (*(value_of(holder, sequence) or ()), holder))
-        return next((value for place in places if (value := value_of(place, keyword)) is not None), None)
+        if keyword not in self._found:
+            self._found[keyword] = self._find(sequence, keyword)
+        return self._found[keyword]
 
-    def numbers(self, sequence: str, keyword: str, count: int) -> np.ndarray:
-        values = np.array(numbers(self.get(sequence, keyword)))
-        if values.shape != (count,) or not np.isfinite(values).all():
+    def _find(self, sequence: str, keyword: str) -> Any:
+        for holder in self._holders:
+            for place in (*(value_of(holder, sequence) or ()), holder):
+                if (value := value_of(place, keyword)) is not None:
+                    return value
+        return self._otherwise and self._otherwise.get(sequence, keyword)
+
+    def numbers(self, sequence: str, keyword: str, count: int) -> list[float]:
+        values = numbers(self.get(sequence, keyword))
+        if len(values) != count or not all(map(math.isfinite, values)):
             raise InputError(f"it has no usable {keyword}, and millimetres are never guessed")
         return values
 
@@ -77,13 +87,13 @@ def frames_of(header: Dataset) -> list[Frame]:
     try:
         count = frame_count(header)
         groups = value_of(header, "PerFrameFunctionalGroupsSequence") or []
+        shared = _Attributes([*(value_of(header, "SharedFunctionalGroupsSequence") or ()), header])
         if not groups and count == 1:
-            return [_frame(header, None, _Attributes(header))]
-        frames = [
-            _frame(header, index, _Attributes(header, groups[index] if groups else None)) for index in range(count)
-        ]
+            return [_frame(header, None, shared)]
+        each = [_Attributes([groups[index]], shared) if groups else shared for index in range(count)]
+        frames = [_frame(header, index, attributes) for index, attributes in enumerate(each)]
         if count > 1 and all((frame.position == frames[0].position).all() for frame in frames):
-            return _stacked(frames, _Attributes(header, groups[0] if groups else None))
+            return _stacked(frames, each[0])
         return frames
     except InputError:
         raise
@@ -93,24 +103,30 @@ def frames_of(header: Dataset) -> list[Frame]:
 
 def _frame(header: Dataset, index: int | None, attributes: _Attributes) -> Frame:
     orientation = attributes.numbers("PlaneOrientationSequence", "ImageOrientationPatient", 6)
-    if np.abs(orientation.reshape(2, 3) @ orientation.reshape(2, 3).T - np.eye(2)).max() > 0.01:
+    if not _is_orthonormal(*orientation):
         raise InputError("its ImageOrientationPatient is not two perpendicular unit vectors")
     pixel_spacing = attributes.numbers("PixelMeasuresSequence", "PixelSpacing", 2)
-    if pixel_spacing.min() <= 0:
+    if min(pixel_spacing) <= 0:
         raise InputError("its PixelSpacing is not positive")
     acquisition = attributes.get("FrameContentSequence", "FrameAcquisitionNumber")
     return Frame(
         header,
         index,
-        attributes.numbers("PlanePositionSequence", "ImagePositionPatient", 3),
-        orientation,
-        pixel_spacing,
+        np.array(attributes.numbers("PlanePositionSequence", "ImagePositionPatient", 3)),
+        np.array(orientation),
+        np.array(pixel_spacing),
         (int(value_of(header, "Rows")), int(value_of(header, "Columns"))),
         slope=attributes.number("PixelValueTransformationSequence", "RescaleSlope") or 1,
         intercept=attributes.number("PixelValueTransformationSequence", "RescaleIntercept"),
         thickness_mm=attributes.measure("SliceThickness"),
         acquisition=str(acquisition or attributes.get("FrameContentSequence", "AcquisitionNumber") or ""),
     )
+
+
+@lru_cache(maxsize=16)
+def _is_orthonormal(*orientation: float) -> bool:
+    axes = np.reshape(orientation, (2, 3))
+    return bool(np.abs(axes @ axes.T - np.eye(2)).max() <= 0.01)
 
 
 def _stacked(frames: list[Frame], attributes: _Attributes) -> list[Frame]:

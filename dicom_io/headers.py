@@ -12,11 +12,12 @@ import pydicom
 from pydicom import Dataset, uid
 from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.multival import MultiValue
-from pydicom.tag import Tag
+from pydicom.tag import BaseTag, Tag
 
 from dicom_io.errors import InputError
 from dicom_io.findings import Declined, SeriesFacts
 from dicom_io.parsing import parse
+from dicom_io.plain_header import shared_tag
 
 MANUFACTURER = "jawnode"
 _VOLUME_CLASSES = {
@@ -54,28 +55,33 @@ def read_header(source: Path | BinaryIO) -> Dataset:
 
 def value_of(header: Dataset, keyword: str) -> Any:
     """As `header.get`. A series repeats most values in every file, and each is converted only once."""
-    stored = header.get_item(_tag(keyword), keep_deferred=True)
+    if (stored := header.get_item(_tag(keyword), keep_deferred=True)) is None:
+        return None
     if not isinstance(stored, RawDataElement) or stored.value is None or keyword.endswith("Sequence"):
-        return None if stored is None else header[stored.tag].value
+        return header[stored.tag].value
     character_set = header.original_character_set
-    return _converted(
-        stored._replace(value_tell=0), (character_set,) if isinstance(character_set, str) else tuple(character_set)
-    )
+    encodings = (character_set,) if isinstance(character_set, str) else tuple(character_set)
+    return _converted(keyword, stored.VR, stored.value, stored.is_little_endian, encodings)
 
 
-_tag = cache(Tag)
+@cache
+def _tag(keyword: str) -> BaseTag:
+    return shared_tag(int(Tag(keyword)))
 
 
 @lru_cache(maxsize=512)
-def _converted(stored: RawDataElement, encodings: tuple[str, ...]) -> Any:
+def _converted(
+    keyword: str, representation: str | None, value: bytes, is_little_endian: bool, encodings: tuple[str, ...]
+) -> Any:
+    stored = RawDataElement(_tag(keyword), representation, len(value), value, 0, not representation, is_little_endian)
     return convert_raw_data_element(stored, encoding=list(encodings)).value
 
 
 def text(header: Dataset, keyword: str) -> str:
     value = value_of(header, keyword)
-    if isinstance(value, MultiValue):
-        return "\\".join(map(str, value))
-    return "" if value is None else str(value)
+    if value is None or isinstance(value, str):
+        return str(value or "")
+    return "\\".join(map(str, value)) if isinstance(value, MultiValue) else str(value)
 
 
 def image_type(header: Dataset) -> frozenset[str]:

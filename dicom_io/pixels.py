@@ -13,9 +13,13 @@ from pydicom.pixels import get_decoder
 from dicom_io import codecs
 from dicom_io.errors import InputError
 from dicom_io.headers import frame_count, text, value_of
+from dicom_io.plain_header import shared_tag
 from dicom_io.structure import UNDEFINED_LENGTH
 
 NO_PIXELS = "the file holds none, and may be cut short"
+_PIXEL_DATA = shared_tag(0x7FE00010)
+_PLAIN_SYNTAXES = {uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian}
+_PADDING = ("PixelPaddingValue", "PixelPaddingRangeLimit")
 _LAYOUT = {
     "rows": "Rows",
     "columns": "Columns",
@@ -32,7 +36,7 @@ def encoded_frames(header: Dataset) -> Iterator[bytes]:
     if (bits := value_of(header, "BitsAllocated")) not in (8, 16, 32):
         raise InputError(f"each has {bits} bits, and only 8, 16 and 32 are read")
     length = value_of(header, "Rows") * value_of(header, "Columns") * samples * bits // 8
-    is_compressed = _syntax(header).is_compressed
+    is_compressed = _syntax(header) not in uid.UncompressedTransferSyntaxes
     if not is_compressed and stored.length == UNDEFINED_LENGTH:
         raise InputError("they are compressed, but the file says that they are not")
     if not is_compressed and stored.length < count * length:
@@ -56,6 +60,8 @@ def encoded_frames(header: Dataset) -> Iterator[bytes]:
 def stored_values(header: Dataset, frame: bytes) -> np.ndarray:
     """(row, column) or (row, column, sample), in this machine's byte order. It may be read-only."""
     syntax = _syntax(header)
+    if syntax in _PLAIN_SYNTAXES and (plain := _plain_values(header, frame)) is not None:
+        return plain
     options: dict[str, Any] = {option: value_of(header, keyword) for option, keyword in _LAYOUT.items()}
     options |= {
         "bits_stored": options["bits_stored"] or options["bits_allocated"],
@@ -74,9 +80,22 @@ def stored_values(header: Dataset, frame: bytes) -> np.ndarray:
     return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
+def _plain_values(header: Dataset, frame: bytes) -> np.ndarray | None:
+    """Nearly every slice is grey in 16 bits. pydicom takes longer to set up a decoder than they take to read."""
+    rows, columns, allocated, stored, is_signed = (value_of(header, keyword) for keyword in _LAYOUT.values())
+    is_grey = _samples(header) == 1 and text(header, "PhotometricInterpretation").startswith("MONOCHROME")
+    if not (is_grey and allocated == 16 and stored in range(1, 17) and is_signed in (0, 1) and rows and columns):
+        return None
+    values = np.frombuffer(frame, "<i2" if is_signed else "<u2", rows * columns).reshape(rows, columns)
+    if unused := allocated - stored:  # they may hold anything (PS3.5 8.1.1)
+        values = values << unused
+        values >>= unused
+    return values
+
+
 def padding_range(header: Dataset, dtype: np.dtype) -> tuple[int, int] | None:
     """The stored values that stand for "no image here". Devices mix up whether these two are signed."""
-    ends = [header.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+    ends = [header.get(keyword) for keyword in _PADDING if value_of(header, keyword) is not None]
     stated = np.array([end for end in ends if isinstance(end, int)]).astype(dtype)
     return (int(stated.min()), int(stated.max())) if stated.size else None
 
@@ -87,7 +106,7 @@ def decoding_problem(error: Exception) -> str:
 
 
 def _element(header: Dataset) -> RawDataElement:
-    stored = header.get_item("PixelData", keep_deferred=True)
+    stored = header.get_item(_PIXEL_DATA, keep_deferred=True)
     if not isinstance(stored, RawDataElement):
         raise InputError(NO_PIXELS)
     return stored
@@ -100,7 +119,7 @@ def _samples(header: Dataset) -> int:
 
 
 def _syntax(header: Dataset) -> uid.UID:
-    syntax: uid.UID = header.file_meta.TransferSyntaxUID
+    syntax: uid.UID = value_of(header.file_meta, "TransferSyntaxUID")
     if not (syntax in uid.UncompressedTransferSyntaxes or syntax == uid.RLELossless or codecs.is_available(syntax)):
         raise InputError(f"the transfer syntax {syntax.name} is not read: export the study uncompressed")
     return syntax
