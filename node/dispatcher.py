@@ -1,6 +1,7 @@
 """Starts work when a sender pauses, and publishes it when the study has settled."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 
@@ -23,9 +24,16 @@ log = logging.getLogger(__name__)
 
 _PAUSE_SECONDS = 0.5  # of silence on a series, after which work on it starts
 _LONGEST_OPEN_SECONDS = 1800  # an association that lives on C-ECHO alone must not hold a study for ever
-_BUSY_TICK_SECONDS, _IDLE_TICK_SECONDS = 0.1, 0.5
+_SHORTEST_TICK_SECONDS, _BUSY_TICK_SECONDS, _IDLE_TICK_SECONDS = 0.025, 0.1, 1.0
 _SWEEP_SECONDS = 30
 _IN_ERROR = "The workflow ended in an error; the log has the details."
+_STATES_AT_WORK = select(Series.state).where(Series.state.in_([*IN_FLIGHT, "settling"])).distinct()
+_WAITING = (
+    select(Series)
+    .where(Series.state.in_(["receiving", "settling"]))
+    .options(joinedload(Series.study))
+    .order_by(Series.id)
+)
 
 
 class Dispatcher:
@@ -42,8 +50,12 @@ class Dispatcher:
         self._config, self._spool, self._sessions, self._queue = config, spool, sessions, queue
         self._heartbeat, self._on_publish = heartbeat, on_publish
         self._leads_since = self._swept_at = 0.0
+        self.wake_workers: Callable[[], None] = lambda: None  # those of this host, once it has any
+        self.is_idle = True
 
     def tick(self) -> float:
+        """Returns when to look again. While `is_idle`, an arrival should bring that forward."""
+        self.is_idle = True  # before it looks, or it could miss one
         if (leads_since := self._heartbeat.leads_since) is None:
             return _IDLE_TICK_SECONDS
         if leads_since != self._leads_since:
@@ -51,8 +63,11 @@ class Dispatcher:
             self._leads_since = leads_since
             self._on_publish()
         with reading(self._sessions) as session:  # the lock is for those that are due
-            query = select(Series).where(Series.state.in_(["receiving", "settling"])).options(joinedload(Series.study))
-            waiting = session.scalars(query.order_by(Series.id)).all()
+            states = set(session.scalars(_STATES_AT_WORK))
+            waiting = session.scalars(_WAITING).all() if states - {"queued", "processing"} else []
+        self.is_idle = "receiving" not in states
+        if "queued" in states:
+            self.wake_workers()
         for series in waiting:
             try:
                 self._advance(series)
@@ -64,22 +79,33 @@ class Dispatcher:
         if time.time() - self._swept_at > _SWEEP_SECONDS:
             self._swept_at = time.time()
             self._rescue_abandoned()
-        return _BUSY_TICK_SECONDS if waiting else _IDLE_TICK_SECONDS
+        return min([_BUSY_TICK_SECONDS, *map(self._seconds_until_due, waiting)]) if states else _IDLE_TICK_SECONDS
+
+    def _seconds_until_due(self, series: Series) -> float:
+        seconds = self._config.settle_seconds - self._quiet_seconds(series.study)
+        return max(seconds, _SHORTEST_TICK_SECONDS) if seconds > 0 or series.state == "receiving" else math.inf
 
     def _advance(self, seen: Series) -> None:
         if not self._is_quiet(seen):
             return
-        if seen.state == "settling":
-            with reading(self._sessions) as session:
-                if not self._has_settled(session, session.get_one(Series, seen.id)):
-                    return
+        if seen.state == "receiving":
+            self._enqueue(seen)
+        else:
+            self._publish(seen)
+
+    def _enqueue(self, seen: Series) -> None:
         with self._sessions.begin() as session:
-            if not (series := _unchanged(session, seen)) or not self._is_quiet(series):
-                return
-            if series.state == "receiving":
+            if (series := _unchanged(session, seen)) and self._is_quiet(series):
                 self._queue.enqueue(session, series)
+        self.wake_workers()
+
+    def _publish(self, seen: Series) -> None:
+        with reading(self._sessions) as session:
+            if not (series := _unchanged(session, seen)) or not self._has_settled(session, series):
                 return
-            if not self._has_settled(session, series):
+        with self._sessions.begin() as session:
+            series = _unchanged(session, seen)
+            if not series or not self._is_quiet(series) or not self._has_settled(session, series):
                 return
             publish(series, self._config)
             self._reconsider(series.study)
@@ -88,11 +114,17 @@ class Dispatcher:
         self._spool.drop_results_except(seen.id, kept)
 
     def _is_quiet(self, series: Series) -> bool:
-        if series.state == "receiving":
-            return time.time() - series.last_received_at >= _PAUSE_SECONDS
-        return self._quiet_seconds(series.study) >= self._config.settle_seconds
+        is_over = self._quiet_seconds(series.study) >= self._config.settle_seconds
+        if series.state != "receiving":
+            return is_over
+        has_paused = time.time() - series.last_received_at >= _PAUSE_SECONDS
+        if series.study.uploaded_by:  # its images may still be on their way into the index
+            return has_paused
+        return has_paused or (is_over and series.study.uid not in self._heartbeat.studies_arriving())
 
     def _quiet_seconds(self, study: Study) -> float:
+        if study.uploaded_by:  # it came whole
+            return math.inf
         # Time while the node was down is not silence: the sender may be waiting to go on.
         return time.time() - max(study.last_received_at, self._leads_since)
 

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from dicom_io.errors import JawnodeError
-from node import web
+from node import monitoring, web
+from node.audit.forwarding import Forwarder
+from node.audit.lifetime import audited_run
 from node.config import Config
 from node.database import Sessions, database_url, open_database
 from node.dispatcher import Dispatcher
@@ -29,7 +31,7 @@ _FOLLOWER_POLL_SECONDS = 1
 
 @contextmanager
 def running_node(config: Config, role: Role = "all") -> Iterator[Sessions]:
-    """It listens only once its models are loaded, so no study waits for an engine to be built."""
+    """It receives while its models load, since the spool is durable. If they fail, it stops."""
     if role != "all" and not config.server:
         raise JawnodeError(f"--role {role} needs a PostgreSQL database_url in the config; see docs/scaling.md.")
     with ExitStack() as parts:
@@ -40,30 +42,41 @@ def running_node(config: Config, role: Role = "all") -> Iterator[Sessions]:
         pool = None if role == "receiver" else Pool(config)  # first, so that it warms up beside the rest
         if pool:
             parts.callback(pool.stop)
-        spool, sessions = Spool(config.data_dir), open_database(config.data_dir, config.server)
+        spool, sessions = Spool(config.data_dir), open_database(config.data_dir, config.server, config.audit)
         if config.server:
             pair(config.data_dir, sessions)
+        parts.enter_context(audited_run(config, sessions, role))
         url, heartbeat = database_url(config.data_dir, config.server), Heartbeat(config, sessions, role)
         parts.callback(heartbeat.leave)
         parts.callback(Loop("The heartbeat", heartbeat.beat).stop)
 
+        working = parts.enter_context(ExitStack())  # it starts after the listeners, and stops after them too
+        dispatcher, wake_dispatcher = None, lambda: None
+        if role == "worker":
+            parts.enter_context(web.serving(config))
+        else:
+            dispatcher, wake_dispatcher = _start_receiving(parts, config, spool, sessions, WorkQueue(url), heartbeat)
         if pool:
+            log.info("The models are being loaded; what arrives meanwhile waits for them")
             heartbeat.workers = pool.status
             pool.wait_until_warm()
-            executor = Executor(url, spool, sessions, pool, heartbeat)
-            parts.callback(executor.close)
-            parts.callback(Loop("The takeover", executor.take_over).stop)
+            executor = Executor(url, spool, sessions, pool, heartbeat, on_outcome=wake_dispatcher)
+            if dispatcher:
+                dispatcher.wake_workers = executor.wake
+            working.callback(executor.close)
+            working.callback(Loop("The takeover", executor.take_over).stop)
+        parts.enter_context(monitoring.watching(config, sessions, heartbeat))
         if role == "worker":
-            parts.enter_context(web.serving(config, routers=[]))
-            log.info("This worker is taking studies")
+            log.info("Ready: this worker is taking studies")
         else:
-            _start_receiving(parts, config, spool, sessions, WorkQueue(url), heartbeat)
+            log.info("Ready: %s is listening on %s:%d", config.dicom.ae_title, config.dicom.host, config.dicom.port)
         yield sessions
 
 
 def _start_receiving(
     parts: ExitStack, config: Config, spool: Spool, sessions: Sessions, queue: WorkQueue, heartbeat: Heartbeat
-) -> None:
+) -> tuple[Dispatcher, Callable[[], None]]:
+    """The dispatcher, and what wakes it."""
     parts.callback(queue.close)
     intake = Intake(config, spool, sessions, heartbeat.name)
     parts.callback(intake.close)
@@ -73,6 +86,8 @@ def _start_receiving(
     def if_leading(work: Callable[[], float]) -> Callable[[], float]:
         return lambda: work() if heartbeat.leads() else _FOLLOWER_POLL_SECONDS
 
+    if config.audit.syslog_host:
+        parts.callback(Loop("The audit forwarder", if_leading(Forwarder(config, sessions).tick)).stop)
     outboxes = []
     for title, peer in config.destinations.items():
         outboxes.append(Loop(f"The outbox for {title}", if_leading(Outbox(config, peer, sessions).tick)))
@@ -86,6 +101,8 @@ def _start_receiving(
     heartbeat.stand_for_leader(listeners.studies_arriving)
     # It stops before the listeners do, or it would take the associations that they end for finished studies.
     dispatcher = Dispatcher(config, spool, sessions, queue, heartbeat, on_publish=wake_outboxes)
-    parts.callback(Loop("The dispatcher", dispatcher.tick).stop)
+    dispatching = Loop("The dispatcher", dispatcher.tick)
+    parts.callback(dispatching.stop)
+    intake.on_stored = lambda: dispatching.wake() if dispatcher.is_idle else None
     parts.enter_context(housekeeper.on_a_timer())
-    log.info("%s is listening on %s:%d", config.dicom.ae_title, config.dicom.host, config.dicom.port)
+    return dispatcher, dispatching.wake

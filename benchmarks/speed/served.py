@@ -17,7 +17,7 @@ from node.config import Config
 _NO_WAIT = "settle_seconds = 0"  # as the stock node, which waits for nothing
 _ALL_SENT_SECONDS = 0.7  # of silence at the PACS; a study's objects follow each other far more closely
 _IDLE_SECONDS = 10
-WARM = "The models are loaded"
+WARM = "Ready:"
 
 
 class Nodes:

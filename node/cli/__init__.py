@@ -6,7 +6,7 @@ import typer
 
 from dicom_io.errors import JawnodeError
 from models.errors import ModelError
-from node.cli import files, models, service, studies
+from node.cli import audit, files, models, service, studies, users
 from node.cli.common import plain, problems
 from node.tuning import tune_process
 
@@ -20,6 +20,9 @@ app.add_typer(service.app)
 app.add_typer(files.app)
 app.add_typer(studies.app, name="studies")
 app.add_typer(models.app, name="models")
+app.add_typer(audit.app, name="audit")
+app.add_typer(users.app, name="users")
+app.add_typer(users.tokens, name="tokens")
 
 
 def main() -> None:

@@ -9,8 +9,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dicom_io.errors import JawnodeError
-
 DEFAULT_CONFIG = Path("jawnode.toml")
 ConfigOption = Annotated[Path, typer.Option("--config", metavar="FILE", help="The config file.")]
 
@@ -52,7 +50,7 @@ def print_table(headings: list[str], rows: Sequence[Sequence[object]]) -> None:
 
 
 def check_pipeline(kind: str | None) -> None:
-    from pipelines.registry import PIPELINES
+    from pipelines.registry import registered
 
-    if kind is not None and kind not in PIPELINES:
-        raise JawnodeError(f"There is no pipeline {kind!r}. Choose from: {', '.join(PIPELINES)}.")
+    if kind is not None:
+        registered(kind)
