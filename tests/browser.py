@@ -17,7 +17,7 @@ _QUIET = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
-_WEBGL = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
+_WEBGL = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader", "--disable-gpu-compositing"]
 # Playwright's own events miss a promise that nothing awaits.
 _REPORT_REJECTIONS = "addEventListener('unhandledrejection', event => console.error(`Unhandled: ${event.reason}`))"
 

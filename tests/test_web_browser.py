@@ -10,7 +10,8 @@ from tests.rig import Pacs
 from tests.web_site import PASSWORD, REVIEWER, WebSite
 from tests.work import work_off
 
-expect.set_options(timeout=60_000)
+PATIENCE_MS = 30_000
+expect.set_options(timeout=PATIENCE_MS)
 NAME = "<img src=x onerror=alert(1)>^O'Neil"
 
 
@@ -36,7 +37,7 @@ def browser():
 @pytest.fixture
 def page(browser, site):
     with open_tab(browser, base_url=site.address) as tab:
-        tab.page.set_default_timeout(60_000)
+        tab.page.set_default_timeout(PATIENCE_MS)
         yield tab.page
     assert not tab.outside
     assert [error for error in tab.errors if "responded with a status of 4" not in error] == []
@@ -65,7 +66,7 @@ def test_a_reviewer_finds_a_study_releases_it_and_corrects_a_landmark(page, site
     page.get_by_role("main").get_by_role("link", name="Review").click()
     page.get_by_role("button", name="Release").click()
     confirm(page, "Release")
-    expect(page.get_by_role("status")).to_contain_text("is released")
+    expect(page.locator("#told")).to_contain_text("is released")
     assert not pacs.stored
     site.deliver()
     expect(page.locator(".heading .badge").first).to_have_text("delivered")  # with no reload
@@ -88,27 +89,26 @@ def test_a_reviewer_finds_a_study_releases_it_and_corrects_a_landmark(page, site
     expect(send).to_be_enabled()
     after = float(sna.inner_text().rstrip("°"))
     assert after > float(before.rstrip("°")) + 1
-    expect(page.locator("tr.changed", has_text="SNA")).to_contain_text(f"was {before}")
+    expect(page.locator("tr.changed", has_text="SNA")).to_contain_text(f"was {before.rstrip('°')}")
 
     send.click()
     confirm(page, "Send corrected report")
-    expect(page.get_by_role("status")).to_contain_text("correction is saved")
+    expect(page.locator("#told")).to_contain_text("correction is saved")
     work_off(site, models)
     site.deliver()
     expect(page.locator("dl", has_text="Corrected by")).to_contain_text(REVIEWER)
     second = [item for item in pacs.stored if item.Modality == "SR"][1]
     assert second.PredecessorDocumentsSequence and first.SOPInstanceUID in str(second.PredecessorDocumentsSequence[0])
-    items = [element.value for element in second.iterall()]
-    assert any("Ødegård" in str(item) for item in items)
+    assert "Dr R. Odegard^" in [element.value for element in second.iterall() if element.keyword == "PersonName"]
     stored = site.shown(page.url.rpartition("/")[2])["results"][-1]
     assert stored["landmarks"]["A"] == pytest.approx([start[0] + 20 * unit, start[1] + 2], abs=unit)
-    assert stored["measurements"]["SNA"]["value"] == pytest.approx(after, abs=0.06)
+    assert stored["measurements"]["SNA"]["value"] == pytest.approx(after, abs=0.011)
 
 
 def test_an_administrator_adds_a_user_and_the_page_leaves_when_the_session_ends(page, site):
     log_in(page, "ada", "/")
     page.get_by_role("button", name="C-ECHO to PACS").click()
-    expect(page.get_by_role("status")).to_have_text("PACS answers.")
+    expect(page.locator("#told")).to_have_text("PACS answers.")
     page.get_by_role("button", name="Light or dark").click()
 
     page.get_by_role("link", name="Accounts").click()

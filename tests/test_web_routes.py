@@ -3,11 +3,13 @@
 import csv
 import io
 import re
+import time
 from html.parser import HTMLParser
 
 import pytest
 from PIL import Image
 
+from node.operations import downloads
 from node.web.app import ROUTERS
 from pipelines.cephalometry.average import average_film
 from tests.rig import Pacs
@@ -170,6 +172,15 @@ def test_looks_and_downloads_are_audited_and_polls_add_nothing(site, clients, re
     page = clients["admin"].get("/api/v1/audit?limit=2&event=login").json()
     rest = clients["admin"].get(f"/api/v1/audit?event=login&before={page['next']}").json()
     assert [event["actor"] for event in page["events"] + rest["events"]] == ["vic", "rita", "ada"] and not rest["next"]
+
+
+def test_a_slow_download_is_not_taken_for_an_idle_connection(tmp_path, monkeypatch):
+    content = bytes(40 * 2**20)  # more than the kernel's buffers hold
+    monkeypatch.setattr(downloads, "archive", lambda *_: downloads.Attachment("a.zip", "application/zip", content))
+    site, address = WebSite(tmp_path, dicom={"idle_seconds": 1}), f"/api/v1/studies/1/results/{'0' * 12}/archive"
+    with site.listening(), site.as_role("admin").stream("GET", address) as answer:
+        time.sleep(2.5)
+        assert len(answer.read()) == len(content)
 
 
 def test_bad_input_gets_words(clients):

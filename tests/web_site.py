@@ -1,6 +1,7 @@
 """A site with an account for each role, and clients for its dashboard."""
 
 import re
+import ssl
 from functools import cache
 
 import httpx
@@ -18,6 +19,7 @@ from tests.work import receive, work_off
 PASSWORD = "correct horse battery"
 USERS = {"admin": "ada", "reviewer": "rita", "viewer": "vic"}
 REVIEWER = "Dr R. Ødegård"
+_NO_TRUST = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # making one for each client is slow
 AS_BROWSER = {"Accept": "text/html"}
 
 
@@ -35,7 +37,7 @@ def add_accounts(sessions):
 
 
 def client_for(address, **options):
-    return httpx.Client(**{"base_url": address, "trust_env": False, "timeout": 90, "verify": False} | options)
+    return httpx.Client(**{"base_url": address, "trust_env": False, "timeout": 90, "verify": _NO_TRUST} | options)
 
 
 def try_password(client, name, password=PASSWORD, **fields):
@@ -56,7 +58,7 @@ class WebSite(Site):
 
     def __init__(self, folder, peer=None, *, accounts=True, **settings):
         super().__init__(folder, peer or {}, **settings)
-        self.config = self.config.model_copy(update={"holds": Holds(pipelines=["lateral_ceph"])})
+        self.config = self.config.model_copy(update={"holds": Holds(pipelines=["lateral_ceph"]), "settle_seconds": 0})
         self.address = f"http://127.0.0.1:{self.web_port}"
         if accounts:
             add_accounts(self.sessions)

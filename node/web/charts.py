@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import count, groupby
+from math import ceil
 from typing import ClassVar
 
 from node.operations.views import Interval, Overview
@@ -16,6 +17,7 @@ class Chart:
     width: ClassVar = 520
     height: ClassVar = 190
     left: ClassVar = 40
+    right: ClassVar = 510
     ceiling: ClassVar = 8
     floor: ClassVar = 168
 
@@ -24,7 +26,7 @@ class Chart:
 
     @property
     def slot(self) -> float:
-        return (self.width - self.left) / len(self.overview.intervals)
+        return (self.right - self.left) / len(self.overview.intervals)
 
     def x(self, index: int) -> float:
         return round(self.left + (index + 0.5) * self.slot, 1)
@@ -36,10 +38,11 @@ class Chart:
         return range(0, _STEPS * self.step + 1, self.step)
 
     def labels(self) -> list[tuple[float, str]]:
-        pattern = {"day": "%H:%M", "week": "%a %H:%M", "month": "%d %b"}[self.overview.period]
-        every = -(-len(self.overview.intervals) // _MOST_LABELS)
-        return [(self.x(index), moment(item.start, pattern)) for index, item in enumerate(self.overview.intervals)][
-            ::every
+        """Counted back from the latest, which is always named."""
+        pattern = {"day": "%H:%M", "week": "%a %d", "month": "%d %b"}[self.overview.period]
+        starts = list(enumerate(item.start for item in self.overview.intervals))
+        return [
+            (self.x(index), moment(start, pattern)) for index, start in starts[:: -ceil(len(starts) / _MOST_LABELS)]
         ]
 
     def stack(self, interval: Interval) -> list[tuple[str, float, float]]:

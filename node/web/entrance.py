@@ -16,6 +16,7 @@ from node.protocol_settings import is_loopback
 
 UPLOAD_PATH = "/api/v1/uploads"
 _LONGEST_BODY = 64 * 1024  # of anything but an upload
+_PIECE_BYTES = 256 * 1024
 _POLICY = "default-src 'self'; object-src 'none'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 _HEADERS = {
     "Content-Security-Policy": _POLICY,
@@ -54,7 +55,9 @@ class Dashboard:
             if message["type"] == "http.response.start":
                 keeping = "no-cache" if scope["path"].startswith("/static/") else "no-store"
                 MutableHeaders(scope=message).update(_HEADERS | {"Cache-Control": keeping})
-            await send(message)
+                await send(message)
+            else:
+                await _send_in_pieces(send, message)
 
         if refusal := self._refusal(Headers(scope=scope).get("host", "")):
             app: ASGIApp = PlainTextResponse(f"{refusal}\n", 403)
@@ -92,3 +95,11 @@ def _bounded(receive: Receive, most_bytes: int, idle_seconds: float) -> Receive:
         return message
 
     return bounded
+
+
+async def _send_in_pieces(send: Send, message: Message) -> None:
+    """In one piece a slow download would count as sent, and its connection be closed as idle."""
+    body = message.get("body", b"")
+    for start in range(0, len(body), _PIECE_BYTES):
+        await send({**message, "body": body[start : start + _PIECE_BYTES], "more_body": True})
+    await send({**message, "body": b""})

@@ -49,9 +49,11 @@ def review(visit: Looking, request: Request, study_id: Number, result_id: Result
 @router.post("/studies/{study_id}/results/{result_id}")
 def analysis(visit: Reviewing, request: Request, study_id: Number, result_id: ResultId, order: Moves) -> Response:
     """The parts of the review page that change as a landmark is dragged."""
-    before = results.preview_tracing(visit, study_id, result_id, Moves(moved={}))
+    result = results.show_result(visit, study_id, result_id).result
     tracing = results.preview_tracing(visit, study_id, result_id, order)
-    return render(request, "analysis", tracing=tracing, before={row.name: row.value for row in before.measurements})
+    shown = tracing if order.moved else result  # what a release would send, even if the settings have changed since
+    before = {row.name: row.value for row in result.measurements}
+    return render(request, "analysis", tracing=tracing, shown=shown, before=before)
 
 
 @router.get("/upload")

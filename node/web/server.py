@@ -34,6 +34,12 @@ class _Connection(H11Protocol):
         super().connection_made(transport)
         self.loop.call_later(self.timeout_keep_alive, self._close_if_idle, None)
 
+    def shutdown(self) -> None:
+        """A browser's idle TLS connection never answers the goodbye."""
+        super().shutdown()
+        if self.transport.is_closing():
+            self.transport.abort()
+
     def _close_if_idle(self, last_finished: object) -> None:
         if self.cycle is last_finished or self.transport.is_closing():
             self.transport.abort()

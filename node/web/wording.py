@@ -17,7 +17,7 @@ _FILES = {
     "surface": "Surfaces",
     "stl": "Encapsulated STL",
 }
-_UNITS = {"deg": "°", "mm3": " mm³", "mm2": " mm²", "cm3": " cm³", "": ""}
+_UNITS = {"deg": "°", "mm3": " mm³", "": ""}
 _COMMITMENTS = {
     **dict.fromkeys(("due", "asked"), "stored, awaiting commitment"),
     "committed": "stored and committed",
@@ -48,12 +48,14 @@ def person(dicom_name: str) -> str:
     names = (
         ", ".join(filter(None, (family, " ".join(rest.replace("^", " ").split())))) for family, _, rest in spellings
     )
-    return " / ".join(filter(None, names)) or "(no name)"
+    return "=".join(names).rstrip("=") or "(no name)"
 
 
-def quantity(value: float, unit: str, sign: str = "") -> str:
-    digits = 0 if abs(value) >= 1000 else 1
-    number = f"{value:{sign}z,.{digits}f}".replace("-", "\N{MINUS SIGN}").replace(",", "\N{NARROW NO-BREAK SPACE}")
+def quantity(value: float, unit: str = "", digits: int = 2, sign: str = "") -> str:
+    """With the digits that a result stores: rounded once more, a value could differ from the picture's."""
+    number = f"{value:{sign}z,.{0 if unit == 'mm3' else digits}f}".replace("-", "\N{MINUS SIGN}").replace(
+        ",", "\N{NARROW NO-BREAK SPACE}"
+    )
     return number + _UNITS.get(unit, f" {unit}")
 
 

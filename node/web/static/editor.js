@@ -142,5 +142,18 @@ image.setAttribute("href", image.dataset.source);
 // Moves that were not sent are worth a question, unless the session has ended and the patient must leave the screen.
 addEventListener("beforeunload", (event) => isChanged() && !document.body.dataset.leaving && event.preventDefault());
 
+// Each label stands on the side that faces away from its neighbours.
+function placeLabel(point) {
+  const [x, y] = placeOf(point);
+  const pushes = points.map(placeOf).map(([otherX, otherY]) => [x - otherX, y - otherY]);
+  const push = (axis) => pushes.reduce((sum, one) => sum + one[axis] / (Math.hypot(...one) ** 3 || 1), 0);
+  const angle = Math.atan2(push(1), push(0));
+  const [across, down] = [Math.cos(angle), Math.sin(angle)];
+  const label = point.querySelector("text");
+  label.setAttribute("transform", `translate(${9 * across} ${14 * down})`);
+  label.setAttribute("text-anchor", across > 0.4 ? "start" : across < -0.4 ? "end" : "middle");
+}
+
+points.forEach(placeLabel);
 draw();
 fit();

@@ -1,8 +1,9 @@
 // Keeps the parts of a page that are marked data-live as the node would draw them now.
-import { toLogin } from "./api.js";
+import { NO_ANSWER, toLogin } from "./api.js";
 
 const seconds = () => Number(document.querySelector("[data-every]")?.dataset.every ?? 60);
 const drawn = new Map([...document.querySelectorAll("[data-live]")].map((part) => [part.id, part.outerHTML]));
+const stale = document.getElementById("stale");
 let timer, latest;
 
 function replace(part, fresh) {
@@ -27,16 +28,17 @@ export async function refresh({ isPoll = false } = {}) {
     const response = await fetch(parts.length ? location.href : "/api/v1/me", { headers, signal });
     if (response.status === 401) return toLogin();
     if (response.status === 404) return location.reload();
+    if (!response.ok) throw new Error((await response.json()).detail);
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     for (const part of parts) {
       const fresh = page.getElementById(part.id);
       const isInUse = part.querySelector("dialog[open]") || (isPoll && part.contains(selected()));
       if (fresh && fresh.outerHTML !== drawn.get(part.id) && !isInUse) replace(part, fresh);
     }
-    document.getElementById("offline").hidden = response.ok;
-  } catch {
+    stale.textContent = "";
+  } catch (error) {
     if (signal.aborted) return;
-    document.getElementById("offline").hidden = false;
+    stale.textContent = `This page is out of date. ${error.name === "Error" ? error.message : NO_ANSWER}`;
   }
   pollLater();
 }
