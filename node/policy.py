@@ -8,13 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from models.bundle import Bundle
 from pipelines.cephalometry.settings import Cephalometry
-from pipelines.registry import PIPELINES
-
-
-def _registered(kind: str) -> str:
-    if kind not in PIPELINES:
-        raise ValueError(f"there is no pipeline {kind!r}; choose from: {', '.join(PIPELINES)}")
-    return kind
+from pipelines.registry import registered
 
 
 def _textual_keyword(keyword: str) -> str:
@@ -27,7 +21,7 @@ def _textual_keyword(keyword: str) -> str:
     return keyword
 
 
-Kind = Annotated[str, AfterValidator(_registered)]
+Kind = Annotated[str, AfterValidator(registered)]
 
 
 class Section(BaseModel):

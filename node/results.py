@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from dicom_io.findings import Findings
 from dicom_io.writers.context import Context, Origin
+from dicom_io.writers.recount import recount_caveats
 from node.analysis import Analysis, Task
 from node.encoding import Written
 from node.outcome import Outcome, Result, values_of
@@ -29,7 +30,8 @@ def conclude(
     outdone: str | None = None,
 ) -> Outcome:
     """`outdone` is another series' result, which this one replaces."""
-    findings = replace(analysis.findings, caveats=(*analysis.findings.caveats, *source.caveats))
+    caveats = (*analysis.findings.caveats, *source.caveats, *recount_caveats(analysis.findings, source))
+    findings = replace(analysis.findings, caveats=caveats)
     keeps_empty_frames = task.policy.keep_empty_frames and bool(findings.segments)
     makers = (version("jawnode"), analysis.kind, analysis.model, analysis.settings, analysis.unvalidated)
     job_id = _digest(source.fingerprint, *makers, *["every frame"] * keeps_empty_frames)

@@ -5,7 +5,6 @@ import multiprocessing
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from node.loading import load_models
 from node.logs import start_logging
 from node.outcome import Correction, Outcome, Result
 from node.rivals import Rival
+from node.warming import importing_pipelines
 from pipelines.registry import PIPELINES
 
 log = logging.getLogger(__name__)
@@ -143,9 +143,8 @@ def _serve_jobs(pipe: Connection, config: Config, gpu: int, log_level: int) -> N
     start_logging(log_level)
     with suppress(EOFError, ConnectionError):  # the parent is gone
         try:
-            models, outcome = load_models(config, gpu=gpu), None
-            for module in ("node.processing", *(pipeline.module for pipeline in PIPELINES.values())):
-                import_module(module)  # so that the first study does not wait for it
+            with importing_pipelines(PIPELINES):  # so that the first study does not wait for them
+                models, outcome = load_models(config, gpu=gpu), None
             identities = {kind: bundle.identity for kind, bundle in models.bundles.items()}
             while True:
                 news = RuntimeNews(models.runtime, models.description, models.take_passed_over(), identities)

@@ -11,6 +11,7 @@ from PIL import Image
 from sqlalchemy import func, select, text, update
 
 from dicom_io.errors import JawnodeError
+from dicom_io.writers.ct import ct_images
 from node.audit.table import AuditEvent
 from node.database import open_database, reading
 from node.operations import again, deletion, details, downloads, overview, review, search, withdrawal
@@ -21,8 +22,8 @@ from node.states import change_state
 from node.tables import Base, Series, Study
 from tests.rig import Pacs
 from tests.site import Site
-from tests.support import film
-from tests.work import caller, receive
+from tests.support import film, one_scan, thinned
+from tests.work import caller, receive, work_off
 
 PATIENTS = ["MÜLLER^Jürgen", "Ødegård^Åse", "O’Brien^Seán", "100%^a_b", "山田^太郎", "Иванов^Иван", "Mueller^Eva"]  # noqa: RUF001
 SEARCHES = {
@@ -177,3 +178,16 @@ def test_a_deletion_outlasts_a_crash_leaves_only_the_trail_and_frees_no_number(s
         receive(site, [image])
     assert (site.series().study_id, site.series().id) == (2, 2)
     assert "Roe^Jane" in site.studies("list", "--search", "jane roe")
+
+
+def test_forcing_the_best_reconstruction_does_not_send_a_lesser_one(site, pacs, head, models):
+    scan = one_scan()
+    with site.listening():
+        receive(site, [image for step in (2, 3) for image in ct_images(thinned(head.volume, step), **scan)])
+    work_off(site, models)
+    with pytest.raises(JawnodeError, match="for one series"):
+        again.rerun(caller(site), 1, "ct_mandible")
+    assert "1 series" in site.studies("rerun", 1, "--pipeline", "ct_mandible", "--series", 1)
+    work_off(site, models)
+    site.deliver()
+    assert [series.state for series in details.study(caller(site), 1).series] == ["held", "skipped"] and not pacs.stored

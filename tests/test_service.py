@@ -4,7 +4,7 @@ import json
 import os
 import signal
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 import pydicom
@@ -15,6 +15,9 @@ from pynetdicom import AE
 from dicom_io.sender import echo, send
 from dicom_io.writers.ct import ct_images, save_images
 from models.runtimes.selection import count_gpus
+from node.config import load_config
+from node.operations import deletion, uploads
+from node.operations.caller import Caller, Conflict
 from pipelines.simulator.studies import limb_ct
 from tests.rig import Pacs, launch
 from tests.support import film, one_scan, small_volume, thinned, wait_for
@@ -294,6 +297,26 @@ def test_the_runtime_shows_in_status_metrics_log_and_doctor(node):
         assert "Not using tensorrt" in node.log.read_text()
         assert 'jawnode_runtime_workers{runtime="openvino"} 1.0' in node.metrics()
         assert 'jawnode_runtime_fallbacks_total{cause="absent",runtime="torch"}' in node.metrics()
+
+
+def test_a_study_is_deleted_from_under_the_worker_and_an_upload_takes_its_turn(node, pacs, tmp_path):
+    who, (worker, *_) = Caller(node.sessions, load_config(node.config), "anna", "here"), node.worker_pids()
+
+    def is_deleted():
+        with suppress(Conflict):  # it has yet to settle
+            deletion.delete(who, series.study_id, "A test")
+            return True
+
+    os.kill(worker, signal.SIGSTOP)
+    try:
+        series = node.wait_for_state(node.route([film()]), "processing")
+        wait_for(is_deleted)
+    finally:
+        os.kill(worker, signal.SIGCONT)
+    (image := film()).save_as(tmp_path / "film", enforce_file_format=True)
+    uploads.upload(who, "film", [(tmp_path / "film").read_bytes()])
+    assert "never sent" in node.wait_for_state(image.SeriesInstanceUID).reason
+    assert not node.series(series.uid) and not (node.data_dir / f"results/{series.id}").exists() and not pacs.stored
 
 
 def test_a_dead_destination_blocks_no_other_and_sigterm_loses_nothing(start, study):

@@ -10,9 +10,12 @@ from PIL import Image
 
 from dicom_io.errors import JawnodeError
 from node.child import call_in_child
-from node.operations import details, overview, review, search
+from node.config import Retention
+from node.operations import again, details, overview, review, search
 from node.operations.caller import Conflict
 from node.operations.uploads import upload
+from node.retention import apply_retention
+from node.spool import Spool
 from tests.films import MM, PIXELS
 from tests.rig import Pacs
 from tests.site import Site
@@ -56,12 +59,18 @@ def test_an_upload_with_the_uids_of_a_pacs_study_leaves_it_alone_and_is_never_se
     assert overview.overview(who).counts["review"] == 0
 
 
-def test_a_picture_is_measured_in_the_millimetres_that_came_with_it(models, tmp_path):
+def test_a_picture_is_measured_in_the_millimetres_that_came_with_it_and_retention_takes_it(models, tmp_path):
     site = Site(tmp_path, {})
     Image.fromarray(PIXELS).save(content := BytesIO(), "JPEG", quality=95)
     upload(caller(site), "Röntgen <1>.JPG", [content.getvalue()], MM)
     work_off(site, models)
     (series,) = details.study(caller(site), 1).series
+    again.retry(caller(site), 1)
+    apply_retention(Retention(images_days=1e-9), Spool(site.data_dir), site.sessions, lambda: True)
+    assert files_in(site), "it is in work"
+    work_off(site, models)
+    apply_retention(Retention(images_days=1e-9), Spool(site.data_dir), site.sessions, lambda: True)
+    assert not files_in(site) and again.retry(caller(site), 1) == 0
     assert series.description == "Röntgen _1_.JPG" and "mm" in {row.unit for row in series.results[0].measurements}
 
 

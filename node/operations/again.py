@@ -9,7 +9,7 @@ from node.operations.possible import may_resend
 from node.operations.review import queue_or_refuse
 from node.states import reopen
 from node.tables import Delivery, Series, Study
-from pipelines.registry import PIPELINES
+from pipelines.registry import PIPELINES, registered
 
 
 def _is_undelivered(series: Series) -> bool:
@@ -87,9 +87,7 @@ def _series_to_rerun(study: Study, pipeline: str | None, series_id: int | None) 
         raise Conflict("Retention has removed the images. Send or pull the study again.")
     if pipeline is None:
         return chosen
-    if pipeline not in PIPELINES:
-        raise JawnodeError(f"There is no pipeline {pipeline!r}. Choose from: {', '.join(PIPELINES)}.")
-    takes_films = PIPELINES[pipeline].takes == "film"
+    takes_films = PIPELINES[registered(pipeline)].takes == "film"
     if len(chosen) > 1:
         listed = ", ".join(f"{series.id} ({series.description or series.modality})" for series in chosen)
         raise JawnodeError(f"A pipeline is chosen for one series. Name one of these: {listed}.")

@@ -2,10 +2,11 @@
 
 import math
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, and_, bindparam, func, literal_column, select
 from sqlalchemy.orm import Session, selectinload
 
 from node.database import reading
@@ -19,6 +20,16 @@ _HOUR = 3600
 _INTERVALS: dict[Period, tuple[int, int]] = {"day": (_HOUR, 24), "week": (6 * _HOUR, 28), "month": (24 * _HOUR, 30)}
 _LATEST = 5
 _NEEDING = {"failed": Series.state == "failed", **{name: SERIES_THAT_ARE[name] for name in ("review", "flagged")}}
+# With nothing joined to it, the state would tempt SQLite to its own index, which spans all time.
+_STATE = Series.state.concat(literal_column("''"))
+_IS_WITHIN = and_(Series.verdict_at >= bindparam("start"), Series.verdict_at < bindparam("end"))
+_COUNTS = select(_STATE, func.count()).where(_IS_WITHIN).group_by(_STATE)
+_TIMES = select(Series.turnaround_seconds).where(_IS_WITHIN, _STATE.in_(["delivered", "held"]))
+
+
+class _Verdicts(NamedTuple):
+    counts: Counter[str]
+    times: Sequence[float]
 
 
 def overview(caller: Caller, period: Period = "day") -> Overview:
@@ -27,17 +38,15 @@ def overview(caller: Caller, period: Period = "day") -> Overview:
     now = time.time()
     start = now - (now + time.localtime(now).tm_gmtoff) % length - (count - 1) * length  # on the local clock's hours
     with reading(caller.sessions) as session:
-        recent = select(Series.verdict_at, Series.state, Series.turnaround_seconds).where(Series.verdict_at >= start)
-        verdicts = defaultdict(list)
-        for at, state, seconds in session.connection().execute(recent).all():
-            verdicts[min(int((at - start) // length), count - 1)].append((state, seconds))
+        starts = [start + number * length for number in range(count)]
+        parts = [_verdicts(session, since, since + length) for since in starts]
         waiting = select(Series.state, func.count(), func.min(Series.last_received_at)).where(Series.state.in_(ACTIVE))
         queue = session.execute(waiting.group_by(Series.state)).all()
         return Overview(
             period=period,
             interval_seconds=length,
-            intervals=[_interval(start + number * length, verdicts[number]) for number in range(count)],
-            whole=_interval(start, [verdict for part in verdicts.values() for verdict in part]),
+            intervals=[_interval(since, [part]) for since, part in zip(starts, parts, strict=True)],
+            whole=_interval(start, parts),
             queue=dict.fromkeys(ACTIVE, 0) | {state: number for state, number, _ in queue},
             oldest_waiting_since=min((since for *_, since in queue), default=None),
             counts={
@@ -48,9 +57,15 @@ def overview(caller: Caller, period: Period = "day") -> Overview:
         )
 
 
-def _interval(start: float, verdicts: Sequence[tuple[str, float]]) -> Interval:
-    counts = Counter(state for state, _ in verdicts)
-    times = sorted(seconds for state, seconds in verdicts if state in ("delivered", "held"))
+def _verdicts(session: Session, start: float, end: float) -> _Verdicts:
+    execute, span = session.connection().execute, {"start": start, "end": end}
+    times = [seconds for seconds in execute(_TIMES, span).scalars() if seconds is not None]
+    return _Verdicts(Counter(dict(execute(_COUNTS, span).all())), times)
+
+
+def _interval(start: float, parts: Sequence[_Verdicts]) -> Interval:
+    counts = sum((part.counts for part in parts), Counter[str]())
+    times = sorted(seconds for part in parts for seconds in part.times)
     median, p95 = (times[math.ceil(share * len(times)) - 1] if times else None for share in (0.5, 0.95))
     return Interval(
         start=start, verdicts={state: counts[state] for state in AT_REST}, median_seconds=median, p95_seconds=p95
@@ -58,5 +73,6 @@ def _interval(start: float, verdicts: Sequence[tuple[str, float]]) -> Interval:
 
 
 def _latest(session: Session, condition: ColumnElement[bool]) -> list[SeriesLine]:
-    query = select(Series).where(condition).order_by(Series.study_id.desc()).limit(_LATEST)
+    latest = select(Series.id).where(condition).order_by(Series.study_id.desc()).limit(_LATEST)  # light to sort
+    query = select(Series).where(Series.id.in_(session.scalars(latest).all())).order_by(Series.study_id.desc())
     return [series_line(series) for series in session.scalars(query.options(selectinload(Series.results)))]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, and_, or_, select, tuple_
+from sqlalchemy import ColumnElement, and_, func, or_, select, tuple_
 from sqlalchemy.orm import Session, selectinload
 
 from dicom_io.errors import JawnodeError
@@ -15,6 +15,7 @@ from node.operations.views import Filter, StudyPage
 from node.tables import ACTIVE, PublishedResult, Series, Study, storable
 
 _MOST_WORDS, _LONGEST_TEXT = 8, 300
+_FEW = 2000
 _USUAL = ("delivered", "skipped")
 
 SERIES_THAT_ARE: dict[str, ColumnElement[bool]] = {
@@ -48,13 +49,21 @@ def matching(
     if words := spellings(text):
         if len(words) > _MOST_WORDS or len(text) > _LONGEST_TEXT:
             raise JawnodeError(f"Search for at most {_MOST_WORDS} words and {_LONGEST_TEXT} characters.")
-        found = (or_(*(Series.search_text.contains(way, autoescape=True) for way in word)) for word in words)
         by_uid = session.scalar(select(Study.id).filter_by(uid=storable(text.strip())))
-        conditions.append(Study.id == by_uid if by_uid else Study.series.any(and_(*found)))
+        conditions.insert(0, Study.id == by_uid if by_uid else _with_words(session, words))
     if before:
         conditions.append(tuple_(Study.last_received_at, Study.id) < _place(before))
     query = select(Study).where(*conditions).order_by(Study.last_received_at.desc(), Study.id.desc()).limit(limit)
     return session.scalars(query.options(selectinload(Study.series).selectinload(Series.results))).all()
+
+
+def _with_words(session: Session, words: list[list[str]]) -> ColumnElement[bool]:
+    """One pass along the index finds a patient. Only a word that many share is worth a look-up for each study."""
+    position = func.instr if session.get_bind().dialect.name == "sqlite" else func.strpos  # they know no wildcards
+    rarest_first = sorted(words, key=lambda word: -len(word[0]))
+    found = and_(*(or_(*(position(Series.search_text, way) > 0 for way in word)) for word in rarest_first))
+    numbers = session.scalars(select(Series.study_id).where(found).limit(_FEW + 1)).all()
+    return Study.series.any(found) if numbers[_FEW:] else Study.id.in_(set(numbers))
 
 
 def _filtered(name: str) -> ColumnElement[bool]:

@@ -32,11 +32,6 @@ class Recall:
     detail: str = ""
     note_uid: str = ""
 
-    @property
-    def is_gone(self) -> bool:
-        """Else someone must remove its series at the destination."""
-        return self.fate == "note stored" and not self.unsure_series
-
 
 def withdraw(
     caller: Caller, study_id: int, ids: Sequence[str], reason: str, flagged: bool = False
