@@ -4,6 +4,7 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from pydicom import Dataset
@@ -30,6 +31,7 @@ def find_series(
     *,
     is_other: Callable[[Path], bool] = lambda path: False,
     avoid: Path | None = None,
+    on_count: Callable[[int], None] = lambda _: None,
 ) -> Found:
     """Archives are unpacked into `scratch`, which must outlive the use of the headers.
 
@@ -39,11 +41,13 @@ def find_series(
     unreadable: list[str] = []
     others: dict[str, Path] = {}
     strays: list[str] = []
+    counter = count(1)
     for path in dict.fromkeys(paths):
         if not path.exists():
             raise InputError(f"{path} does not exist.")
         loose, has_dicom = {}, False
         for name, file in _files(path, scratch, unreadable, avoid):
+            on_count(next(counter))
             if is_other(file) and not _looks_like_dicom(file):
                 loose[name] = file
                 continue

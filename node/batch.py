@@ -1,13 +1,9 @@
 """`jawnode run`: the service's processing on files, with a report in place of the index."""
 
-import hashlib
 import json
-import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from functools import partial
-from itertools import chain
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,24 +11,20 @@ from typing import Any
 from pydicom import Dataset
 
 from dicom_io.errors import InputError
-from dicom_io.files import find_series
-from dicom_io.headers import is_slice, mixed_patients, text
-from dicom_io.pictures import is_picture, picture_as_dicom
-from dicom_io.reading import SeriesReader
+from dicom_io.files import Found, find_series
+from dicom_io.films import is_film
+from dicom_io.headers import is_slice, series_facts, text
+from dicom_io.pictures import is_picture
 from models.errors import ModelError
 from node.analysis import Task
 from node.config import Config
 from node.loading import load_models
-from node.loose_files import WRAPPED_PICTURE, process_picture, process_volume_file
 from node.outcome import Outcome
-from node.processing import candidate_of, process_series
 from node.report import entry
-from node.rivals import Rival, merit, review
+from node.warming import importing_pipelines
+from pipelines import classify
 from pipelines.image_files import is_image_file
-
-log = logging.getLogger(__name__)
-
-_SHARED_STUDY = "The series under this Study UID name different patients, and are kept apart."
+from pipelines.registry import PIPELINES
 
 
 def run_batch(
@@ -43,24 +35,29 @@ def run_batch(
     forced: str | None,
     mm_per_pixel: float | None = None,
     on_entry: Callable[[dict[str, Any]], None],
+    on_progress: Callable[[str], None] = lambda _: None,
 ) -> list[str]:
     """Returns the names of the pictures and volume files that were left alone, as they lie among DICOM."""
     entries = []
     with TemporaryDirectory(prefix="jawnode-") as temporary:
         scratch = Path(temporary)
-        found = find_series(paths, scratch, is_other=lambda path: is_picture(path) or is_image_file(path), avoid=out)
+        found = find_series(
+            paths,
+            scratch,
+            is_other=lambda path: is_picture(path) or is_image_file(path),
+            avoid=out,
+            on_count=lambda count: on_progress(f"Looking at the files: {count:,} so far"),
+        )
         if not (found.series or found.unreadable or found.others):
             raise InputError(f"No DICOM file was found in {', '.join(map(str, paths))}, nor a picture, NIfTI or NRRD.")
         out.mkdir(parents=True, exist_ok=True)
+        on_progress("Loading the model")
         task = Task(load_models(config, lazy=True), out, config, forced=forced, exports=True)
-        studies = defaultdict(list)
-        for headers in found.series:
-            studies[text(headers[0], "StudyInstanceUID")].append(headers)
-        for item in chain(
-            (entry(Outcome(status="failed", reason=problem)) for problem in found.unreadable),
-            chain.from_iterable(_run_study(study, task) for study in studies.values()),
-            (_run_file(name, path, mm_per_pixel, scratch, task) for name, path in found.others.items()),
-        ):
+        expected = [forced] if forced else _likely_kinds(found)
+        with importing_pipelines(expected), suppress(ModelError):  # a series that does need the model reports it
+            for kind in expected:
+                task.models.load(kind)
+        for item in _entries(found, task, mm_per_pixel, scratch, on_progress):
             entries.append(item)
             on_entry(item)
     report = {"series": entries, "left_alone": found.strays}
@@ -68,78 +65,35 @@ def run_batch(
     return found.strays
 
 
-def _folder_name(*keys: str) -> str:
-    return hashlib.sha256(" ".join(keys).encode(errors="backslashreplace")).hexdigest()[:12]
+def _likely_kinds(found: Found) -> list[str]:
+    """The first pipeline that the headers or the file names point to, if any. A wrong guess costs only time."""
+    classes = [
+        *filter(None, map(_likely_class, found.series)),
+        *("film" for _ in filter(is_picture, found.others.values())),
+    ]
+    return [kind for kind, pipeline in PIPELINES.items() if pipeline.takes in classes[:1]][:1]
 
 
-def _guarded(process: Callable[[], Outcome]) -> Outcome:
-    try:
-        return process()
-    except (OSError, ModelError):  # a full disk or an unusable model fails every series alike
-        raise
-    except Exception as error:
-        log.exception("A series could not be processed")
-        return Outcome(status="failed", reason=f"An internal error stopped this series: {error!r}")
+def _likely_class(headers: Sequence[Dataset]) -> str | None:
+    if classify.rule_out(facts := series_facts(headers)):
+        return None
+    if any(map(is_slice, headers)):
+        return None if classify.rule_out_volume(facts) else "cbct" if classify.is_named_cone_beam(facts) else "ct"
+    return "film" if any(map(is_film, headers)) and not classify.rule_out_films(facts, len(headers)) else None
 
 
-def _run_study(study: Sequence[Sequence[Dataset]], task: Task) -> Iterator[dict[str, Any]]:
-    keys = [(text(headers[0], "StudyInstanceUID"), text(headers[0], "SeriesInstanceUID")) for headers in study]
-    folders = [task.folder / _folder_name(*key) for key in keys]
-    outcomes: dict[int, Outcome] = {}
+def _entries(
+    found: Found, task: Task, mm_per_pixel: float | None, scratch: Path, on_progress: Callable[[str], None]
+) -> Iterator[dict[str, Any]]:
+    from node.batch_entries import run_file, run_study  # only now, so that their imports ran beside the model's load
 
-    def rivals_of(number: int) -> list[Rival]:
-        return list(filter(None, (Rival.of(outcome) for other, outcome in outcomes.items() if other != number)))
-
-    def process(number: int) -> Outcome:
-        own = replace(task, folder=folders[number], rivals=rivals_of(number))
-        return _guarded(partial(process_series, study[number], own))
-
-    for number in _best_first(study):
-        outcomes[number] = process(number)
-    while stale := next(((n, new) for n, old in outcomes.items() if (new := review(old, rivals_of(n))) != old), None):
-        number, reviewed = stale
-        _remove(outcomes[number], folders[number])
-        outcomes[number] = reviewed or process(number)
-
-    is_shared = mixed_patients([headers[0] for headers in study])
-    for number, (study_uid, series_uid) in enumerate(keys):
-        source = {"study_uid": study_uid, "series_uid": series_uid}
-        outcome, description = outcomes[number], text(study[number][0], "SeriesDescription")
-        if is_shared:
-            outcome = outcome.model_copy(update={"reason": f"{outcome.reason} {_SHARED_STUDY}".strip()})
-        yield entry(outcome, folders[number].name, **source, description=description)
-
-
-def _best_first(study: Sequence[Sequence[Dataset]]) -> list[int]:
-    """So that a lesser reconstruction is skipped before it is decoded."""
-    volumes = [number for number, headers in enumerate(study) if any(map(is_slice, headers))]
-    candidates = {number: candidate_of(SeriesReader(study[number])) for number in volumes if len(volumes) > 1}
-    return sorted(range(len(study)), key=lambda number: merit(found) if (found := candidates.get(number)) else ())
-
-
-def _remove(outcome: Outcome, folder: Path) -> None:
-    for result in outcome.results:
-        for name in (*(file.name for file in result.files), *result.exports):
-            (folder / name).unlink()
-    if outcome.results and not any(folder.iterdir()):
-        folder.rmdir()
-
-
-def _run_file(name: str, path: Path, mm_per_pixel: float | None, scratch: Path, task: Task) -> dict[str, Any]:
-    task, source = (
-        replace(task, folder=task.folder / _folder_name(name)),
-        {"path": name, "description": Path(name).name},
-    )
-
-    def process() -> Outcome:
-        try:
-            if not is_picture(path):
-                return process_volume_file(path, task)
-            image = picture_as_dicom(path, mm_per_pixel)
-        except InputError as error:
-            return Outcome(status="failed", reason=f"{Path(name).name}: {str(error).rstrip('.')}.")
-        source.update(study_uid=image.StudyInstanceUID, series_uid=image.SeriesInstanceUID)
-        return process_picture(image, scratch, task)
-
-    outcome = _guarded(process)
-    return entry(outcome, task.folder.name, also=[WRAPPED_PICTURE] * is_picture(path), **source)
+    yield from (entry(Outcome(status="failed", reason=problem)) for problem in found.unreadable)
+    studies = defaultdict(list)
+    for headers in found.series:
+        studies[text(headers[0], "StudyInstanceUID")].append(headers)
+    for number, study in enumerate(studies.values(), 1):
+        on_progress(f"Study {number} of {len(studies)}, with {len(study)} series")
+        yield from run_study(study, task)
+    for number, (name, path) in enumerate(found.others.items(), 1):
+        on_progress(f"File {number} of {len(found.others)}")
+        yield run_file(name, path, mm_per_pixel, scratch, task)

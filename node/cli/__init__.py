@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, which keeps `--help` quick."""
 
+import gc
 import sys
 
 import typer
@@ -33,3 +34,5 @@ def main() -> None:
         for line in f"Error: {error}".splitlines():
             problems.print(plain(line), soft_wrap=True)
         sys.exit(1)
+    finally:
+        gc.freeze()  # or the exit would look through everything that the libraries made

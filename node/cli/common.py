@@ -1,6 +1,7 @@
 """What the commands share: the config option, and output in which text stays text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -47,6 +48,13 @@ def print_table(headings: list[str], rows: Sequence[Sequence[object]]) -> None:
         table.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
     # In a pipe, one row stays one line.
     (console if console.is_terminal else Console(width=10_000, highlight=False)).print(table)
+
+
+@contextmanager
+def activity() -> Iterator[Callable[[str], None]]:
+    """One line that says what is going on. Only a terminal shows it."""
+    with console.status("Starting") as line:
+        yield lambda words: line.update(plain(words))
 
 
 def check_pipeline(kind: str | None) -> None:
