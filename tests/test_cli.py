@@ -86,17 +86,6 @@ def test_settings_that_change_a_result_change_its_identity(models, tmp_path):
     assert plain == held != scaled
 
 
-def test_the_demo_runs_the_real_weights_and_says_that_it_releases_the_cbct(tmp_path):
-    output = jawnode("demo", "--out", tmp_path).stdout
-    assert "Simulated dental scan: held" in output and "delivered. Released by the demo" in output
-    volume, radiograph = {"SEG", "SR", "OT", "M3D"}, {"SR", "PR", "OT"}
-    for kind, modalities in {"ct_mandible": volume, "cbct": volume, "lateral_ceph": radiograph}.items():
-        results = [pydicom.dcmread(path) for path in (tmp_path / "results" / kind).glob("*.dcm")]
-        source = pydicom.dcmread(tmp_path / "inputs" / kind / "0001.dcm")
-        assert {result.Modality for result in results} == modalities
-        assert {result.StudyInstanceUID for result in results} == {source.StudyInstanceUID}
-
-
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

@@ -1,55 +1,23 @@
-"""The sandbox in deploy/, with a real Orthanc and DCMTK."""
+"""The sandbox with a real Orthanc, DCMTK, Chromium and OHIF. `pytest -s` prints what was compared."""
 
-import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
-import pydicom
-import pytest
-from pydicom import uid
-
-from dicom_io.writers.ct import save_images
-from tests.support import REPOSITORY, dciodvfy_errors, film, lacking, system_tool
-from tests.test_writers import assert_dcmqi_reads_the_same_voxels
-
-FOR_A_VOLUME = {
-    uid.SegmentationStorage,
-    uid.ComprehensiveSRStorage,
-    uid.SecondaryCaptureImageStorage,
-    uid.SurfaceSegmentationStorage,
-    uid.EncapsulatedSTLStorage,
-}
+from deploy.sandbox import ohif
+from deploy.sandbox.orthanc import DICOMWEB_PLUGIN
+from tests.support import REPOSITORY, isolated, lacking, system_tool
 
 
-@pytest.fixture
-def isolated():
-    """Orthanc cannot bind to loopback alone, so it gets a network that has nothing else."""
-    system_tool("Orthanc")
-    unshare = [system_tool("unshare"), "--net", *(["--map-root-user"] if os.geteuid() else [])]
-    prefix = [*unshare, "sh", "-c", f'{system_tool("ip")} link set lo up && exec "$@"', "sh"]
-    if subprocess.run([*prefix, "true"], capture_output=True).returncode:
-        lacking("a network namespace")
-    return prefix
-
-
-@pytest.mark.parametrize("source", ["generated", "head-ct-male"])
-def test_orthanc_stores_every_kind_of_object_and_all_are_valid(source, isolated, request, tmp_path):
-    if source == "generated":
-        folders = [request.getfixturevalue("head_files")[0].parent, save_images([film()], tmp_path / "film")[0].parent]
-        classes = FOR_A_VOLUME | {uid.GrayscaleSoftcopyPresentationStateStorage}
-    else:
-        folders, classes = [request.getfixturevalue("real_data") / "dicom" / source], FOR_A_VOLUME
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    command = [*isolated, sys.executable, "-m", "tests.orthanc_round_trip", system_tool("storescu"), tmp_path, *folders]
-    subprocess.run(command, check=True, cwd=REPOSITORY, env=environment, timeout=400)
-
-    index = json.loads((tmp_path / "index.json").read_text())
-    assert [series["state"] for series in index] == ["delivered"] * len(folders)
-    assert not any("in part" in series["reason"] for series in index)
-    results = {path: pydicom.dcmread(path) for path in tmp_path.glob("result-*.dcm")}
-    assert {result.SOPClassUID for result in results.values()} == classes
-    assert [error for path in results for error in dciodvfy_errors(path)] == []
-    (anatomy,) = (path for path, result in results.items() if result.SeriesNumber == 9101)
-    assert_dcmqi_reads_the_same_voxels(anatomy, tmp_path)
+def test_ohif_shows_what_the_node_sent_to_orthanc(tmp_path):
+    """Orthanc cannot bind to loopback alone, so the checks run in a network that has nothing else."""
+    for tool in ("Orthanc", "chromium", "storescu", "dciodvfy"):
+        system_tool(tool)
+    if not DICOMWEB_PLUGIN.exists():
+        lacking("Orthanc's DICOMweb plugin")
+    if not ohif.installed().exists():
+        if not os.environ.get("CI"):
+            lacking("OHIF, which `make sandbox` fetches,")
+        ohif.install()
+    checks = ["pytest", "tests/sandbox_checks.py", "-s", "-p", "no:cacheprovider", f"--basetemp={tmp_path / 'run'}"]
+    subprocess.run([*isolated(), sys.executable, "-m", *checks], check=True, cwd=REPOSITORY, timeout=900)

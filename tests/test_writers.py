@@ -18,6 +18,8 @@ from dicom_io.volume import Volume
 from dicom_io.writers.capture import write_capture
 from dicom_io.writers.context import Context, derived_uid
 from dicom_io.writers.ct import ct_images, save_images
+from dicom_io.writers.groups import number as number_item
+from dicom_io.writers.recount import recount_caveats
 from dicom_io.writers.report import write_report
 from dicom_io.writers.seg import write_segs
 from dicom_io.writers.stl import write_stls
@@ -285,3 +287,22 @@ def test_every_object_carries_its_caveats_maker_and_predecessor(tmp_path):
         assert b"Look closely." in (content := (tmp_path / f"{kind}.dcm").read_bytes())
         assert derived_uid("earlier", kind, "series").encode() in content
         assert dciodvfy_errors(tmp_path / f"{kind}.dcm") == []
+
+
+@pytest.mark.parametrize(
+    ("packing", "cause"),
+    [
+        (ct_images, ""),
+        (lambda volume: [as_one_file(ct_images(volume), SliceThickness=1.5)], ""),
+        (lambda volume: [as_one_file(ct_images(volume), SpacingBetweenSlices=1.5)], "does not place its slices"),
+        (lambda volume: [it for at, it in enumerate(ct_images(volume)) if at < 10 or at % 2], "unevenly spaced"),
+    ],
+)
+def test_a_caveat_says_where_a_viewer_would_count_other_volumes(packing, cause, tmp_path):
+    source, segments = write_all(packing(small_volume(shape=(20, 21, 19))), tmp_path)
+    caveats = recount_caveats(Findings("Mandible", segments, (), 0.9, False), source)
+    assert [cause in caveat for caveat in caveats] == [True] * bool(cause)
+
+
+def test_a_small_value_keeps_its_digits_and_its_sign():
+    assert b"-0.00123" in number_item(Code("ANB", "99X", "ANB"), -0.001234, "deg")

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from dicom_io.errors import JawnodeError
-from node.cli.common import check_pipeline, coloured, say
+from node.cli.common import activity, check_pipeline, coloured, say
 
 app = typer.Typer()
 
@@ -41,7 +41,10 @@ def run(
         raise JawnodeError(f"--mm-per-pixel must be more than 0 and at most 10, not {mm_per_pixel:g}.")
     start_logging(logging.WARNING)
     settings = load_or_default(config)
-    strays = run_batch(paths, out, settings, forced=pipeline, mm_per_pixel=mm_per_pixel, on_entry=_show_entry)
+    with activity() as doing:
+        strays = run_batch(
+            paths, out, settings, forced=pipeline, mm_per_pixel=mm_per_pixel, on_entry=_show_entry, on_progress=doing
+        )
     if strays:
         say(f"{len(strays)} picture or volume file(s) among DICOM were left alone. To process one, name it.")
     say(f"Wrote {out / 'report.json'}")
