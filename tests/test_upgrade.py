@@ -102,6 +102,8 @@ def test_the_second_releases_studies_and_audit_events_survive(second_release, se
     assert "Dr Ångström" in run_audit(node.config, "list", "--patient", "müller zoë")
     shown = CliRunner().invoke(app, ["studies", "show", "2", "--config", str(node.config)], catch_exceptions=False)
     assert "It awaits review." in shown.output
+    found = CliRunner().invoke(app, ["studies", "list", "--search", "zoe mueller", "--config", str(node.config)])
+    assert "Zoë" in found.output
 
     tamper(config, "UPDATE audit_event SET actor = 'eve' WHERE id = 2")
     assert "Events before event 3, where the chain begins, were changed" in run_audit(node.config, "verify")

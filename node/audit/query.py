@@ -68,18 +68,21 @@ def _find(
     patient = storable(wanted.patient.strip())
     ways = [(AuditEvent.patient_id, patient), (folded(AuditEvent.patient_name), folded(literal(patient)))]
     found: set[AuditEvent] = set()
+    is_sqlite = session.get_bind().dialect.name == "sqlite"
     for way in ways if patient else [None]:
-        found.update(session.scalars(query.where(*_conditions(wanted, way))))
+        found.update(session.scalars(query.where(*_conditions(wanted, way, is_sqlite))))
     return sorted(found, key=place_of, reverse=newest_first)[:limit]
 
 
-def _conditions(wanted: Filter, patient: tuple[Any, Any] | None) -> list[ColumnElement[bool]]:
-    """SQLite keeps no statistics, so all but the narrowest are written in a way that no index serves."""
+def _conditions(wanted: Filter, patient: tuple[Any, Any] | None, is_sqlite: bool) -> list[ColumnElement[bool]]:
+    """SQLite keeps no statistics, so beside a study or a patient the rest is written in a way that no index serves."""
     texts = [(AuditEvent.study_uid, wanted.study), (AuditEvent.actor, wanted.actor), (AuditEvent.name, wanted.name)]
     pairs = [(column, storable(text)) for column, text in texts if text]
     if patient:
         pairs.insert(bool(wanted.study), patient)
-    conditions = [(column.concat("") if rank else column) == value for rank, (column, value) in enumerate(pairs)]
+    if is_sqlite and (wanted.study or patient):
+        pairs[1:] = [(column.concat(""), value) for column, value in pairs[1:]]
+    conditions = [column == value for column, value in pairs]
     if wanted.failed is not None:
         failure = AuditEvent.outcome != SUCCESS if pairs else FAILED
         conditions.append(failure if wanted.failed else AuditEvent.outcome == SUCCESS)

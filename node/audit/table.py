@@ -14,12 +14,13 @@ class AuditEvent(Base):
     """Triggers keep it append-only. It copies what it says and has no foreign key, so it can outlive the study."""
 
     __tablename__ = "audit_event"
-    # Each index gives a page in order, and holds the columns of the filters that select more widely than it does.
+    # Each gives a page in order. Those that select widely hold the outcome too, so that no row is read in vain.
     __table_args__ = (
         Index("ix_audit_by_time", "at", "id"),
         Index("ix_audit_by_study", "study_uid", "at", "id"),
         Index("ix_audit_by_patient", "patient_id", "at", "id"),
-        Index("ix_audit_by_actor", "actor", "at", "id", "name", "outcome"),
+        Index("ix_audit_by_actor", "actor", "at", "id", "outcome"),
+        Index("ix_audit_by_actor_and_name", "actor", "name", "at", "id", "outcome"),
         Index("ix_audit_by_name", "name", "at", "id", "outcome"),
         Index("ix_audit_failures", "at", "id", sqlite_where=FAILED, postgresql_where=FAILED),
         {"sqlite_autoincrement": True},

@@ -21,11 +21,14 @@ def upgrade() -> None:
         "by_study": "(study_uid, at, id)",
         "by_patient": "(patient_id, at, id)",
         "by_patient_name": "(lower(rtrim(replace(patient_name, '^', ' '))), at, id)",
-        "by_actor": "(actor, at, id, name, outcome)",
+        "by_actor": "(actor, at, id, outcome)",
+        "by_actor_and_name": "(actor, name, at, id, outcome)",
         "by_name": "(name, at, id, outcome)",
         "failures": "(at, id) WHERE outcome <> 0",
     }.items():
         op.execute(f"CREATE INDEX ix_audit_{name} ON audit_event {columns}")
+    if op.get_bind().dialect.name == "postgresql":  # else it takes any common actor and event for a common pair
+        op.execute("CREATE STATISTICS audit_event_pairs (mcv) ON actor, name, outcome FROM audit_event")
     op.create_table(
         "audit_forwarded",
         sa.Column("id", _ID, nullable=False),
