@@ -33,6 +33,13 @@ class Device:
         """Independent pieces of work. torch spreads each over its device itself; NumPy needs threads."""
         list(_THREADS.map(work, items) if self.xp is np else map(work, items))
 
+    def multiply(self, first: Array, second: Array, *, into: Array) -> None:
+        """The matrix product. Only NumPy can write one straight into a part of an array."""
+        if self.xp is np:
+            np.matmul(first, second, out=into)
+        else:
+            into[...] = first @ second
+
     def zeros(self, shape: tuple[int, ...]) -> Array:
         return self.xp.zeros(shape, dtype=self.xp.float32, device=self.name)
 

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from models.arrays import HOST, Array, Device
-from models.resampling import Box, Lattice, resample
+from models.resampling import Box, Lattice, bounds, crop, resample
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +21,14 @@ class Scan:
     @property
     def spacing_mm(self) -> np.ndarray:
         return np.array([np.median(np.diff(axis)) for axis in self.lattice])
+
+    def extent_over(self, level: float, *, every_mm: float) -> Box | None:
+        """Most of a scan is air, and a glance at every few millimetres finds the part that is not."""
+        glance = tuple(
+            slice(None, None, max(1, min(int(every_mm / step), count // 8)))
+            for step, count in zip(self.spacing_mm, self.voxels.shape, strict=True)
+        )
+        return bounds(self.voxels[glance] > level, crop(self.lattice, glance), self.device)
 
     def on(self, device: Device) -> "Scan":
         return Scan(device.upload(self.voxels), self.lattice, device)

@@ -144,9 +144,9 @@ def apply_matrix(matrix: np.ndarray, block: Array, axis: int, device: Device) ->
         if (used := np.flatnonzero(matrix[rows].any(0))).size:
             columns = slice(int(used[0]), int(used[-1]) + 1)
             if after:
-                result[:, rows] = weights[rows, columns] @ flat[:, columns]
+                device.multiply(weights[rows, columns], flat[:, columns], into=result[:, rows])
             else:
-                result[:, rows, 0] = flat[:, columns, 0] @ weights[rows, columns].T
+                device.multiply(flat[:, columns, 0], weights[rows, columns].T, into=result[:, rows, 0])
 
     device.for_each(apply_band, range(0, len(matrix), _BAND_ROWS))
     return result.reshape(*before, len(matrix), *after)

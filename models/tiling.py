@@ -17,6 +17,8 @@ def predict_tiled(
     inside = tuple(slice((full - have) // 2, (full + have) // 2) for full, have in zip(shape, image.shape, strict=True))
     padded = device.zeros(shape) + fill
     padded[inside] = image
+    if shape == tuple(tile):
+        return predict(padded)[(..., *inside)]
     tent = tent_over(tile, device)
     starts = [
         np.linspace(0, full - size, 1 + math.ceil((full - size) / (size - overlap))).round().astype(int).tolist()

@@ -80,8 +80,7 @@ def with_shells(surface: Surface, keep: Callable[[np.ndarray], bool]) -> Surface
         return surface
     largest = np.bincount(shell).argmax()
     kept = np.array([number == largest or keep(surface.vertices[shell == number]) for number in range(count)])[shell]
-    triangles = surface.triangles[kept[surface.triangles[:, 0]]]
-    return Surface(surface.vertices[kept], (np.cumsum(kept, dtype=np.int32) - 1)[triangles])
+    return _compacted(surface.vertices, surface.triangles[kept[surface.triangles[:, 0]]], kept)
 
 
 def smoothed(surface: Surface) -> Surface:
@@ -98,9 +97,27 @@ def smoothed(surface: Surface) -> Surface:
 
 def decimated(surface: Surface) -> Surface:
     for tolerance_mm in (TOLERANCE_MM, TOLERANCE_MM / 2, TOLERANCE_MM / 5):
-        vertices, triangles = decimate((surface.vertices, surface.triangles), tolerance_mm)
+        fewer = _without_fins(Surface(*decimate((surface.vertices, surface.triangles), tolerance_mm)), tolerance_mm)
         # The decimator can pinch a thin wall shut, or shrink a small shell to nothing, which changes Euler's number.
-        keeps_topology = 2 * (len(surface.vertices) - len(vertices)) == len(surface.triangles) - len(triangles)
-        if keeps_topology and is_watertight(triangles):
-            return Surface(vertices, triangles)
+        if _euler_number(fewer) == _euler_number(surface) and is_watertight(fewer.triangles):
+            return fewer
     return surface
+
+
+def _euler_number(surface: Surface) -> float:
+    return len(surface.vertices) - len(surface.triangles) / 2
+
+
+def _without_fins(surface: Surface, tolerance_mm: float) -> Surface:
+    """Most jaws come out of the decimator with two tiny triangles back to back, on a vertex that no other has."""
+    uses = np.bincount(surface.triangles.ravel(), minlength=len(surface.vertices))
+    fins = np.flatnonzero((uses[surface.triangles] == 2).any(1))
+    corners = surface.triangles[fins]
+    tip, *base = surface.vertices[np.take_along_axis(corners, uses[corners].argsort(1), 1).T]
+    reach = np.linalg.norm(tip - np.linspace(*base, 9), axis=2).min(0)
+    triangles = np.delete(surface.triangles, fins[reach <= tolerance_mm], 0)
+    return _compacted(surface.vertices, triangles, np.bincount(triangles.ravel(), minlength=len(uses)) > 0)
+
+
+def _compacted(vertices: np.ndarray, triangles: np.ndarray, kept: np.ndarray) -> Surface:
+    return Surface(vertices[kept], (np.cumsum(kept, dtype=np.int32) - 1)[triangles])

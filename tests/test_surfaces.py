@@ -13,7 +13,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 from scipy.special import expit
 
-from dicom_io.findings import Code, Findings
+from dicom_io.findings import Code, Findings, Surface
 from dicom_io.volume import Volume
 from dicom_io.writers.context import Context
 from dicom_io.writers.ct import ct_images, save_images
@@ -168,3 +168,12 @@ def test_filling_a_mesh_counts_shared_edges_once():
     expected[2:7, 2:7, 3:9] = 1
     expected[2] *= 0.75
     np.testing.assert_allclose(filled(box.triangles, expected.shape), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("reach_mm", "is_removed"), [(0.05, True), (0.5, False)])
+def test_a_fin_left_by_the_decimator_is_removed_only_if_it_is_within_the_tolerance(reach_mm, is_removed):
+    corners = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [0.5, -reach_mm, 0]])
+    solid = [[0, 2, 1], [0, 1, 3], [1, 2, 3], [0, 3, 2]]
+    mended = surfaces._without_fins(Surface(corners, np.array([*solid, [0, 1, 4], [4, 1, 0]])), surfaces.TOLERANCE_MM)
+    assert surfaces.is_watertight(mended.triangles) == is_removed
+    assert len(mended.vertices) == 5 - is_removed

@@ -29,7 +29,9 @@ class OpenVinoRuntime:
         return nullcontext()
 
     def load(self, bundle: Bundle, network: Network) -> Executable:
-        from models.runtimes import winograd  # which imports OpenVINO
+        from openvino import Tensor  # not before its telemetry is off
+
+        from models.runtimes import winograd
 
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
@@ -42,6 +44,10 @@ class OpenVinoRuntime:
         request = self._core.compile_model(graph, "CPU", settings).create_infer_request()
 
         def execute(image: Array) -> Array:
-            return request.infer([np.ascontiguousarray(image).reshape(network.batch_shape)], share_inputs=True)[0][0]
+            logits = np.empty(network.output_shape, np.float32)
+            request.set_output_tensor(Tensor(logits[None], shared_memory=True))
+            batch = np.ascontiguousarray(image).reshape(network.batch_shape)
+            request.infer([batch], share_inputs=True, share_outputs=True)
+            return logits
 
         return execute

@@ -11,7 +11,6 @@ from dicom_io.volume import Geometry, Volume
 from models.bundle import Bundle
 from models.resampling import crop
 from models.runtimes.base import Model
-from pipelines.fields import Field
 from pipelines.mandible import plausibility
 from pipelines.mandible.curves import measure
 from pipelines.mandible.labels import BONE, CLASS_III, CLASS_V, CROWNS, VARIANTS
@@ -70,14 +69,15 @@ def analyse(volume: Volume, model: Model, forced: bool) -> Findings | Declined:
     if coarse and not forced:
         return Declined("refused", coarse)
 
-    outline = plausibility.check(upright.scan, found)
-    if isinstance(outline, Declined):
+    judged = _judged(found, upright)
+    if isinstance(judged, Declined):
         if geometry.gaps.size:
             return missing_slices(geometry, geometry.gaps)
-        return replace(outline, more_may_arrive=slices.start == 0 or slices.stop == geometry.shape[0])
+        return replace(judged, more_may_arrive=slices.start == 0 or slices.stop == geometry.shape[0])
 
-    segments, refusals = _segments(found, outline, upright)
-    caveats = [*outline.caveats, *([coarse] if coarse else []), *refusals]
+    outline, variants = judged
+    segments = _segments(found, outline, variants, upright)
+    caveats = [*outline.caveats, *([coarse] if coarse else []), *_refusals(variants)]
     caveats += [
         f"{label} has no surface: it cannot be made watertight." for label in segments if not segments[label].surface
     ]
@@ -99,39 +99,45 @@ def analyse(volume: Volume, model: Model, forced: bool) -> Findings | Declined:
     return replace(findings, draw=partial(draw_sheet, volume))
 
 
-def _segments(found: Segmentation, outline: Outline, upright: Upright) -> tuple[dict[str, Segment], list[str]]:
-    """Those that hold any voxel, and a caveat for the variants that are refused."""
+def _judged(found: Segmentation, upright: Upright) -> tuple[Outline, dict[str, Variant | str]] | Declined:
+    """Most jaws get their variants, so these are shaped while the outline is still being checked."""
+    predicted = {label: found.fields[label] for label in VARIANTS if label in found.fields}
+    with ThreadPoolExecutor(1) as pool:
+        shaping = pool.submit(toothless_variants, found.fields[BONE], predicted)
+        outline = plausibility.check(upright.scan, found)
+    if isinstance(outline, Declined):
+        return outline
+    if outline.is_cut:
+        return outline, dict.fromkeys(predicted, "the scan does not show the whole jaw")
+    if outline.may_have_defect:
+        return outline, dict.fromkeys(predicted, "the jaw may have a defect")
+    return outline, shaping.result()
 
-    def build(label: str, field: Field, mask: np.ndarray) -> Segment | None:
+
+def _segments(
+    found: Segmentation, outline: Outline, variants: dict[str, Variant | str], upright: Upright
+) -> dict[str, Segment]:
+    """Those that hold any voxel."""
+
+    def build(label: str) -> Segment | None:
+        if isinstance(variant := variants.get(label), Variant):
+            field, mask = variant.field, variant.within(outline.bone, crop(upright.scan.lattice, found.window))
+        else:
+            field, mask = found.fields[label], outline.bone if label == BONE else outline.crowns
         placed = (found.window, mask)
         return segment_of(field, upright, label, *_APPEARANCE[label], is_planning=label in VARIANTS, mask=placed)
 
-    with ThreadPoolExecutor(2) as pool:
-        jobs = [
-            pool.submit(build, label, found.fields[label], mask)
-            for label, mask in ((BONE, outline.bone), (CROWNS, outline.crowns))
-        ]
-        variants = _variants(found, outline, upright)
-        jobs += [
-            pool.submit(build, label, it.field, it.mask) for label, it in variants.items() if isinstance(it, Variant)
-        ]
-    refusals = [
+    labels = [BONE, CROWNS, *(label for label, variant in variants.items() if isinstance(variant, Variant))]
+    with ThreadPoolExecutor(len(labels)) as pool:  # a thread that waits for the decimator leaves its core to another
+        return {made.label: made for made in pool.map(build, labels) if made}
+
+
+def _refusals(variants: dict[str, Variant | str]) -> list[str]:
+    return [
         f"{' and '.join(label for label in variants if variants[label] == reason)} refused: {reason}."
         for reason in dict.fromkeys(variants.values())
         if isinstance(reason, str)
     ]
-    return {made.label: made for job in jobs if (made := job.result())}, refusals
-
-
-def _variants(found: Segmentation, outline: Outline, upright: Upright) -> dict[str, Variant | str]:
-    predicted = {label: found.fields[label] for label in VARIANTS if label in found.fields}
-    if not predicted:
-        return {}
-    if outline.is_cut:
-        return dict.fromkeys(predicted, "the scan does not show the whole jaw")
-    if outline.may_have_defect:
-        return dict.fromkeys(predicted, "the jaw may have a defect")
-    return toothless_variants(found.fields[BONE], predicted, outline.bone, crop(upright.scan.lattice, found.window))
 
 
 def _too_coarse(step_mm: float, geometry: Geometry) -> str:

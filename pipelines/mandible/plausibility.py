@@ -3,7 +3,6 @@
 The limits are anatomical bounds with room for children and for resected jaws; docs/mandible.md lists them.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,8 +37,7 @@ class Outline:
 def check(scan: Scan, found: Segmentation) -> Outline | Declined:
     near = Scan(scan.voxels[found.window], crop(scan.lattice, found.window))
     voxel_mm3 = float(near.spacing_mm.prod())
-    with ThreadPoolExecutor(2) as pool:
-        (bone, pieces_mm3), (crowns, _) = pool.map(_without_specks, (found.bone, found.crowns), [voxel_mm3] * 2)
+    (bone, pieces_mm3), (crowns, _) = (_without_specks(mask, voxel_mm3) for mask in (found.bone, found.crowns))
     bone_ml = sum(pieces_mm3) / 1000
     cuts = _cut_edges(scan, found.window, bone, near.spacing_mm)
     if bone_ml < _LEAST_ML:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import ndimage
 
-from models.arrays import Array
+from models.arrays import HOST, Array, Device
 from models.bundle import Bundle
 from models.errors import ModelError
 from models.preprocessing import Preprocessing, Scan
@@ -85,20 +85,33 @@ def segment(scan: Scan, model: Model) -> Segmentation | None:
     window = outline.padded(np.maximum(2 * scan.spacing_mm, 3.0)).window(scan.lattice)
     if any(part.stop - part.start < 2 for part in window):
         return None
-    bone, crowns = resample(probabilities[:2], lattice, crop(scan.lattice, window), average=False, device=device)
-    either, is_crown = bone + crowns > 0.5, crowns > bone
+    bone, crowns = _masks(jaw, probabilities[1], lattice, crop(scan.lattice, window), device)
     return Segmentation(
         window,
-        bone=device.download(either & ~is_crown),
-        crowns=device.download(either & is_crown),
+        bone,
+        crowns,
         confidence=float(device.xp.clip(jaw[inside], 0, 1).mean()),
         box_settled=settled,
         sighting=sighting,
-        fields={label: Field(values, lattice) for label, values in _shapes(model, image, probabilities).items()},
+        fields={label: Field(values, lattice) for label, values in _shapes(model, image, probabilities, jaw).items()},
     )
 
 
-def _shapes(model: Model, image: Array, probabilities: Array) -> dict[str, np.ndarray]:
+def _masks(jaw: Array, crowns: Array, source: Lattice, target: Lattice, device: Device) -> tuple[np.ndarray, ...]:
+    """Jaw where bone and crown add up to over a half, and there the likelier of them."""
+    either = resample(jaw, source, target, average=False, device=device)
+    inside = device.download(either > 0.5)
+    is_crown = np.zeros(inside.shape, bool)
+    if extent := bounds(crowns > 0.25, source, device):  # elsewhere they cannot be the likelier
+        near = extent.padded(np.array([axis[1] - axis[0] for axis in source])).window(target)
+        if is_crown[near].size:
+            share = resample(crowns, source, crop(target, near), average=False, device=device)
+            is_crown[near] = inside[near] & device.download(2 * share > either[near])
+            inside[near] &= ~is_crown[near]
+    return inside, is_crown
+
+
+def _shapes(model: Model, image: Array, probabilities: Array, jaw: Array) -> dict[str, np.ndarray]:
     networks, download = model.bundle.manifest.networks, model.runtime.device.download
     shapes = dict(zip(networks["segmenter"].outputs, download(probabilities), strict=True))
     for name, network in networks.items():
@@ -106,17 +119,22 @@ def _shapes(model: Model, image: Array, probabilities: Array) -> dict[str, np.nd
             if network.input_shape != networks["segmenter"].input_shape:
                 raise ModelError(f"The network {name} in {model.bundle.folder} must take the segmenter's input.")
             shapes.update(zip(network.outputs, download(model.probabilities(name, image)), strict=True))
-    # As for the masks: jaw where the two add up to over a half, and there the likelier of them.
-    either, lead = shapes[BONE] + shapes[CROWNS], (shapes[BONE] - shapes[CROWNS]) / 2
-    return shapes | {BONE: np.minimum(either, 0.5 + lead), CROWNS: np.minimum(either, 0.5 - lead)}
+    either = download(jaw)
+
+    def as_in_the_masks(label: str) -> None:
+        """The lesser of the two's sum, and of a half plus half its lead over the other."""
+        lead = either * np.float32(-0.5)
+        lead += shapes[label]
+        lead += 0.5
+        shapes[label] = np.minimum(either, lead, out=lead)
+
+    HOST.for_each(as_in_the_masks, (BONE, CROWNS))
+    return shapes
 
 
 def _find(scan: Scan, model: Model) -> Sighting | None:
     preprocessing, device = model.bundle.preprocessing(Preprocessing), scan.device
-    # Most of a scan is air: a glance at every few millimetres finds the part that has any bone.
-    glance = tuple(slice(None, None, max(1, int(_GLANCE_MM / step))) for step in scan.spacing_mm)
-    sparse = crop(scan.lattice, glance)
-    skeleton = bounds(scan.voxels[glance] > _BONE_HU, sparse, device) if min(map(len, sparse)) > 1 else None
+    skeleton = scan.extent_over(_BONE_HU, every_mm=_GLANCE_MM)
     if skeleton is None:
         return None
     lattice = preprocessing.finder_lattice(skeleton.padded(9))

@@ -22,12 +22,18 @@ _GLANCE = (slice(None, None, 2),) * 3
 @dataclass(frozen=True, eq=False)
 class Variant:
     field: Field
-    mask: np.ndarray
+    taken: Field  # over a half where bone is cut away
+
+    def within(self, bone_mask: np.ndarray, lattice: Lattice) -> np.ndarray:
+        mask, taken = bone_mask.copy(), self.taken
+        if extent := bounds(taken.values > 0.5, taken.lattice):
+            window = extent.padded(taken.spacing_mm).window(lattice)
+            if mask[window].size:
+                mask[window] &= resample(taken.values, taken.lattice, crop(lattice, window), average=False) < 0.5
+        return mask
 
 
-def toothless_variants(
-    bone: Field, predicted: dict[str, Field], bone_mask: np.ndarray, mask_lattice: Lattice
-) -> dict[str, Variant | str]:
+def toothless_variants(bone: Field, predicted: dict[str, Field]) -> dict[str, Variant | str]:
     """For each prediction, from the fuller class down, its variant or the reason why it has none."""
     ceilings = Ceilings.over(bone)
     if ceilings is None:
@@ -47,8 +53,7 @@ def toothless_variants(
         clearance = np.minimum(clearance, ceilings.clearance_mm(label, _lift_mm(coarse, ridge, by_rule)))
         values = bone.values.copy()
         values[window] = ceilings.cut(Field(values[window], crop(bone.lattice, window)), clearance)
-        mask = _without(bone_mask, mask_lattice, Field(0.5 - clearance, coarse.lattice))
-        variants[label] = Variant(Field(values, bone.lattice), mask)
+        variants[label] = Variant(Field(values, bone.lattice), Field(0.5 - clearance, coarse.lattice))
     return variants
 
 
@@ -103,13 +108,3 @@ def _stray(bone: Field, ridge: Field, clearance: np.ndarray) -> str:
     if stray_mm <= MOST_STRAY_MM:
         return ""
     return f"its ridge strays {stray_mm:.1f} mm from the geometric rule's, and the limit is {MOST_STRAY_MM:g} mm"
-
-
-def _without(mask: np.ndarray, lattice: Lattice, taken: Field) -> np.ndarray:
-    """The mask less its voxels at which `taken` is over a half."""
-    mask = mask.copy()
-    if extent := bounds(taken.values > 0.5, taken.lattice):
-        window = extent.padded(taken.spacing_mm).window(lattice)
-        if mask[window].size:
-            mask[window] &= resample(taken.values, taken.lattice, crop(lattice, window), average=False) < 0.5
-    return mask
