@@ -31,7 +31,11 @@ class Upright:
         return np.asarray(self.geometry.positions[0] + points @ self._axes)
 
     def from_patient(self, points: np.ndarray) -> np.ndarray:
-        return np.asarray((points - self.geometry.positions[0]) @ np.linalg.inv(self._axes))
+        """(n, 3), laid out axis by axis, on which NumPy is several times quicker."""
+        inverse = np.linalg.inv(self._axes)
+        places = inverse.T @ points.T
+        places -= (self.geometry.positions[0] @ inverse)[:, None]
+        return np.asarray(places.T)
 
     def mask_to_source(self, mask: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(np.flip(mask, self._flipped).transpose(np.argsort(self._order)))

@@ -54,7 +54,8 @@ def _clearances(canal: Canal, scene: Scene, wanted: np.ndarray) -> Clearances:
     The highest point would not do: beside the molars that is the ramus, well above the ridge.
     """
     feet = canal.line[:, None] + _ACROSS_MM[:, None] * canal.across
-    jaw = scene.jaw_at(feet[:, :, None] + _ABOVE_MM[:, None] * UP)
+    jaw = np.zeros((*feet.shape[:2], len(_ABOVE_MM)), np.float32)
+    jaw[wanted] = scene.jaw_at(feet[wanted][:, :, None] + _ABOVE_MM[:, None] * UP)
     last = len(_ABOVE_MM) - 1 - np.argmax(jaw[..., ::-1] > 0.5, 2)
     has_top = last < len(_ABOVE_MM) - 1  # false too for a column without bone
     below, above = (np.take_along_axis(jaw, (last + step)[..., None] % len(_ABOVE_MM), 2)[..., 0] for step in (0, 1))
@@ -63,11 +64,11 @@ def _clearances(canal: Canal, scene: Scene, wanted: np.ndarray) -> Clearances:
     tops = feet + heights[..., None] * UP
     is_level = np.abs(np.gradient(ndimage.gaussian_filter1d(heights, 1.5, axis=1), _PITCH_MM, axis=1)) < _FLAT
     is_crest = (is_level | (heights == heights.max(1, keepdims=True))) & has_top
+    # Level bone far to one side and hardly higher than the canal is a shelf on the jaw's flank.
+    is_crest &= heights > np.abs(_ACROSS_MM)
     # Where the edge of the scan cuts the bone, its top is no crest.
     aside = np.array([canal.heading, -canal.heading, canal.across, -canal.across])
-    is_crest &= scene.was_scanned(tops[:, :, None] + 1.5 * (UP + aside)).all(2)
-    # Level bone far to one side and hardly higher than the canal is a shelf on the jaw's flank.
-    is_crest &= (heights > np.abs(_ACROSS_MM)) & wanted[:, None]
+    is_crest[is_crest] = scene.was_scanned(tops[is_crest][:, None] + 1.5 * (UP + aside)).all(1)
 
     reach = np.where(is_crest, np.hypot(heights, _ACROSS_MM), np.inf)
     crests = np.where(is_crest.any(1)[:, None], tops[np.arange(len(tops)), reach.argmin(1)], np.nan)

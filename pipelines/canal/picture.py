@@ -1,6 +1,7 @@
 """The canals' result sheet, as dentists read it: a panoramic reformat, numbered cross-sections, and the numbers."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,8 +41,10 @@ def draw_sheet(
     cuts = [cut for measured in canals for cut in _cuts(measured, _SECTIONS // len(canals))]
     cuts.sort(key=lambda cut: panorama.place(cut.point[None])[0, 0])
     window = _window(scene)
-    sections = tiled([_section(volume, cut, number, window) for number, cut in enumerate(cuts, 1)], _SECTIONS)
-    rows = [_overview(panorama, canals, cuts, window), sections, _numbers(canals, provenance)]
+    with ThreadPoolExecutor(1) as pool:
+        overview = pool.submit(_overview, panorama, canals, cuts, window)
+        sections = tiled([_section(volume, cut, number, window) for number, cut in enumerate(cuts, 1)], _SECTIONS)
+    rows = [overview.result(), sections, _numbers(canals, provenance)]
     body, top = Image.new("RGB", (_WIDTH, sum(row.height + GUTTER for row in rows) - GUTTER), PAGE), 0
     for row in rows:
         body.paste(row, (0, top))
@@ -140,7 +143,7 @@ def _section(volume: Volume, cut: _Cut, number: int, window: tuple[float, float]
         ends = np.array([to_crest.roofs[cut.index], to_crest.crests[cut.index]])
         _ruler(panel, (ends - centre) @ camera.T / _MM_PER_PIXEL + np.array(_SECTION) / 2)
         colour = WARNING if cut.index == to_crest.tightest else INK
-        write(panel, (width / 2, height - 22), f"{distance:.1f} mm", colour, 17, "mb", outline=2)
+        write(panel, (width / 2, height - 26), f"{distance:.1f} mm", colour, 17, "mb", outline=2)
     return panel
 
 

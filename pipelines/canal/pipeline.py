@@ -99,7 +99,9 @@ def _findings(found: CanalMap, volume: Volume, scene: Scene) -> Findings | Decli
     sightings = sightings_in(found.canals)
     if sum(len(sighting.inside) * sighting.voxel_mm3 for sighting in sightings) > _MOST_CANAL_MM3:
         return Declined("refused", "Far more of this scan looks like canal than any jaw holds.")
-    checked = plausibility.check([piece for each in sightings for piece in find_pieces(each, scene.upright)], scene)
+    with ThreadPoolExecutor(2) as pool:
+        pieces = [piece for own in pool.map(partial(find_pieces, upright=scene.upright), sightings) for piece in own]
+    checked = plausibility.check(pieces, scene)
     if isinstance(checked, Declined):
         return checked
     confidence = min(confidence_in(canal.pieces) for canal in checked.canals.values())

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from models.resampling import Box, Lattice
+from models.resampling import Box, Lattice, voxel_edges
 from pipelines.fields import Field
 from pipelines.upright import Upright
 
@@ -23,11 +23,18 @@ class Scene:
 
     def _sample(self, values: np.ndarray, lattice: Lattice, points: np.ndarray, *, order: int) -> np.ndarray:
         """NaN beyond the lattice."""
-        places = self.upright.from_patient(points.reshape(-1, 3))
-        box = Box.covering(lattice)
-        indices = [np.interp(place, axis, np.arange(len(axis))) for place, axis in zip(places.T, lattice, strict=True)]
-        samples = ndimage.map_coordinates(values, indices, np.float32, order=order, mode="nearest")
-        samples[((places < box.low) | (places > box.high)).any(1)] = np.nan
+        indices = self.upright.from_patient(points.reshape(-1, 3)).T
+        for places, axis in zip(indices, lattice, strict=True):
+            first, last = voxel_edges(axis)[[0, -1]]
+            numbers = np.r_[0, : len(axis), len(axis) - 1]
+            places[:] = np.interp(places, np.r_[first, axis, last], numbers, np.nan, np.nan)
+        is_beyond = np.isnan(indices[0] + indices[1] + indices[2])
+        indices[:, is_beyond] = 0
+        if order:
+            samples = ndimage.map_coordinates(values, indices, np.float32, order=order, mode="nearest")
+        else:
+            samples = values[tuple((indices + 0.5).astype(np.intp))].astype(np.float32)
+        samples[is_beyond] = np.nan
         return np.asarray(samples.reshape(points.shape[:-1]))
 
     def jaw_at(self, points: np.ndarray) -> np.ndarray:

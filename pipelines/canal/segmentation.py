@@ -7,7 +7,7 @@ import numpy as np
 from models.arrays import HOST
 from models.preprocessing import Scan
 from models.preprocessing_cbct import ConeBeamPreprocessing
-from models.resampling import Box, Lattice, bounds, crop
+from models.resampling import Box, Lattice, crop
 from models.runtimes.base import Model
 from models.tiling import predict_tiled, tent_over
 from pipelines.canal.canal_map import CanalMap
@@ -29,12 +29,7 @@ def segment(scan: Scan, model: Model) -> CanalMap | None:
     scan = scan.on(model.runtime.device)
     whole = Box.covering(scan.lattice)
     levels = preprocessing.levels(scan, whole)
-    # A large field is mostly air: a glance at every few millimetres finds the part that holds the head.
-    glance = tuple(
-        slice(None, None, max(1, min(int(_GLANCE_MM / step), count // 8)))
-        for step, count in zip(scan.spacing_mm, scan.voxels.shape, strict=True)
-    )
-    head = bounds(scan.voxels[glance] > sum(levels) / 2, crop(scan.lattice, glance), scan.device)
+    head = scan.extent_over(sum(levels) / 2, every_mm=_GLANCE_MM)
     if head is None:
         return None
     lattice = whole.lattice_at(preprocessing.finder_spacing_mm)
