@@ -28,7 +28,7 @@ gpu-check: .venv/has-test .venv/has-gpu
 	$(BIN)/python -m benchmarks.runtimes
 
 sandbox: .venv/has-base
-	deploy/orthanc/sandbox.sh sandbox-data
+	$(BIN)/python -m deploy.sandbox sandbox-data
 
 .venv/bin/python:
 	$(PYTHON) -m venv .venv
