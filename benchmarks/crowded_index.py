@@ -9,6 +9,7 @@ import time
 from contextlib import closing
 
 from node.folding import searchable
+from node.spool import sync
 
 STUDIES, EVENTS, DAYS = 100_000, 1_000_000, 180
 FAMILIES = ["Smith", "Müller", "García", "Nguyen", "Ødegård", "O'Brien", "Kowalski", "Иванов", "Okafor", "van der Berg"]
@@ -77,3 +78,4 @@ def fill(file):
         indexes = dict(database.execute(found))
         run("".join(f"DROP INDEX {name};" for name in indexes) + _COPIES + ";".join(indexes.values()))
         run("PRAGMA journal_mode=WAL")
+    sync(file)  # or the first pages' audit events would wait for all of it to reach the disk

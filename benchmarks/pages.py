@@ -22,7 +22,7 @@ from tests.rig import Pacs, launch
 from tests.support import film
 from tests.web_site import log_in
 
-BAR_MS, REPEATS = 200, 5
+BAR_MS, REPEATS = 200, 3
 PASSWORD = "a password for the benchmark alone"
 SETTINGS = "settle_seconds = 0.2"
 
@@ -64,7 +64,16 @@ def requests(admin):
         "/accounts",
     ]  # fmt: skip
     charts = [f"{path}?period={period}" for path in ("/", "/api/v1/overview") for period in ("day", "week", "month")]
-    paths = [*charts, "/review", "/upload", "/me", *both, *(f"/api/v1{path}" for path in both), "/api/v1/status"]
+    paths = [
+        *charts,
+        "/review",
+        "/upload",
+        "/me",
+        "/metrics",
+        *both,
+        *(f"/api/v1{path}" for path in both),
+        "/api/v1/status",
+    ]
     paths += [f"/api/v1{ct}/picture", f"/api/v1{ceph}/picture", f"/api/v1{ct}/files/mandible.stl"]
     yield from (("admin", path, None) for path in paths)
     yield "reviewer", ceph, None
