@@ -61,7 +61,7 @@ class WebProtocols(Section):
     idle_minutes: Annotated[float, Field(ge=1, le=1440)] = 30
     session_hours: Annotated[float, Field(gt=0, le=720)] = 12
     max_upload_mb: Annotated[int, Field(ge=1)] = 2048
-    first_admin_hash: Annotated[str, AfterValidator(_password_hash)] | None = Field(None, repr=False)
+    first_admin_hash: Annotated[str, AfterValidator(_password_hash)] | None = Field(default=None, repr=False)
 
     def why_closed(self) -> str | None:
         """Passwords and patient data never cross a network in the clear. Metrics may."""

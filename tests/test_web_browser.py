@@ -104,6 +104,14 @@ def test_a_reviewer_finds_a_study_releases_it_and_corrects_a_landmark(page, site
     assert stored["landmarks"]["A"] == pytest.approx([start[0] + 20 * unit, start[1] + 2], abs=unit)
     assert stored["measurements"]["SNA"]["value"] == pytest.approx(after, abs=0.011)
 
+    page.goto("/review")
+    page.get_by_role("cell", name="Müller, Jörg").click()
+    page.get_by_role("button", name="Reject").click()
+    page.get_by_label("Reason").fill("Nasion is on the hair")
+    confirm(page, "Reject")
+    expect(page.get_by_role("main")).to_contain_text("Nothing awaits review")
+    assert site.events("rejected", actor="rita")
+
 
 def test_an_administrator_adds_a_user_and_the_page_leaves_when_the_session_ends(page, site):
     log_in(page, "ada", "/")

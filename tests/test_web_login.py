@@ -3,11 +3,11 @@
 import re
 import socket
 import ssl
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
-from argon2 import PasswordHasher
 from sqlalchemy import select, update
 from typer.testing import CliRunner
 
@@ -19,12 +19,12 @@ from node.database import open_database, reading
 from node.web import Dashboard, server, serving
 from tests.rig import free_ports
 from tests.site import certificates
-from tests.web_site import PASSWORD, USERS, WebSite, client_for, log_in, try_password
+from tests.web_site import CHEAP_HASHER, PASSWORD, USERS, WebSite, client_for, log_in, try_password
 
 
 @pytest.fixture(autouse=True)
 def cheap_hashes(monkeypatch):
-    monkeypatch.setattr(passwords, "_hasher", PasswordHasher(time_cost=1, memory_cost=8, parallelism=1))
+    monkeypatch.setattr(passwords, "_hasher", CHEAP_HASHER)
 
 
 @pytest.fixture
@@ -205,6 +205,17 @@ def test_on_loopback_another_sites_name_is_refused(stack, tmp_path):
     with socket.create_connection(("127.0.0.1", client.base_url.port)) as slow:
         slow.sendall(b"POST /api/v1/echo HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{")
         assert slow.recv(12) == b"HTTP/1.1 408"
+
+
+def test_tls_connections_end_without_an_error_in_the_log(tmp_path, caplog):
+    site = WebSite(tmp_path, web={"tls": True}, dicom={"idle_seconds": 1}, tls=certificates(tmp_path))
+    address, trust = site.address.replace("http", "https"), ssl.create_default_context(cafile=tmp_path / "ca.pem")
+    with client_for(address, verify=trust) as lingering, serving(site.config):
+        with client_for(address, verify=trust) as scraper:
+            assert scraper.get("/healthz", headers={"Connection": "close"}).status_code == 200
+        time.sleep(2.2)  # until the idle check has come to the closed connection
+        assert lingering.get("/healthz").status_code == 200
+    assert not [record for record in caplog.records if record.levelname == "ERROR"]
 
 
 @pytest.mark.parametrize("tls", [False, True])

@@ -13,9 +13,9 @@ from node.operations import downloads
 from node.web.app import ROUTERS
 from pipelines.cephalometry.average import average_film
 from tests.rig import Pacs
-from tests.support import wait_for
+from tests.support import film, wait_for
 from tests.web_site import AS_BROWSER, USERS, WebSite, client_for
-from tests.work import work_off
+from tests.work import receive, work_off
 
 NAME, PATIENT_ID, ACCESSION = "<script>alert(1)</script>^O'Neil\"", "=1+cmd|' /C calc'!A0", '"><img src=x>'
 RESULT = "/studies/{study_id}/results/{result_id}"
@@ -218,6 +218,8 @@ def test_the_api_takes_a_study_through_every_action(site, clients, models, pacs)
     assert not withdrawn["ok"] and all(item.SeriesInstanceUID in withdrawn["message"] for item in pacs.stored)
     assert "1 series" in admin.post(f"{study}/rerun", json={"pipeline": "lateral_ceph"}).text
     work_off(site, models)
+    assert "wrong patient" in admin.get(f"/studies/{line['id']}").text
+    assert "wrong patient" in reviewer.get(result.removeprefix("/api/v1")).text
     assert admin.post(f"{study}/delete", json={"reason": "a test"}).status_code == 200
     assert admin.get(study).status_code == 404
     assert admin.post("/api/v1/echo", json={"ae_title": "PACS"}).json() == {"message": "PACS answers.", "ok": True}
@@ -232,6 +234,13 @@ def test_an_upload_becomes_a_study(site, clients, models):
     work_off(site, models)
     assert "SNA" in clients["viewer"].get(f"/studies/{number}").text
     assert site.events("uploaded", actor="rita", outcome=0)
+
+
+def test_two_patients_in_one_study_are_both_named(site, clients):
+    receive(site, [film(StudyInstanceUID="1.2.3", PatientID=name, PatientName=name) for name in ("Twin^A", "Twin^B")])
+    (study,) = clients["viewer"].get("/api/v1/studies?q=twin").json()["studies"]
+    for address in ("/studies?q=twin", f"/studies/{study['id']}"):
+        assert {"Twin, A", "Twin, B"} == set(re.findall("Twin, .", clients["viewer"].get(address).text))
 
 
 def test_the_openapi_document_describes_every_call(clients):

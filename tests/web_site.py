@@ -2,12 +2,11 @@
 
 import re
 import ssl
-from functools import cache
 
 import httpx
+from argon2 import PasswordHasher
 from sqlalchemy import select
 
-from node.accounts.passwords import hash_password
 from node.accounts.tables import Account
 from node.audit.table import AuditEvent
 from node.database import reading
@@ -20,19 +19,20 @@ PASSWORD = "correct horse battery"
 USERS = {"admin": "ada", "reviewer": "rita", "viewer": "vic"}
 REVIEWER = "Dr R. Ødegård"
 _NO_TRUST = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # making one for each client is slow
+CHEAP_HASHER = PasswordHasher(time_cost=1, memory_cost=8, parallelism=1)
 AS_BROWSER = {"Accept": "text/html"}
-
-
-@cache
-def _hashed():
-    return hash_password(PASSWORD)
 
 
 def add_accounts(sessions):
     with sessions.begin() as session:
         for role, name in USERS.items():
             session.add(
-                Account(name=name, role=role, full_name=REVIEWER * (role == "reviewer"), password_hash=_hashed())
+                Account(
+                    name=name,
+                    role=role,
+                    full_name=REVIEWER * (role == "reviewer"),
+                    password_hash=CHEAP_HASHER.hash(PASSWORD),
+                )
             )
 
 

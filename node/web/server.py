@@ -36,11 +36,14 @@ class _Connection(H11Protocol):
 
     def shutdown(self) -> None:
         """A browser's idle TLS connection never answers the goodbye."""
-        super().shutdown()
-        if self.transport.is_closing():
+        if self.cycle is None or self.cycle.response_complete:
             self.transport.abort()
+        else:
+            super().shutdown()
 
     def _close_if_idle(self, last_finished: object) -> None:
+        if self not in self.connections:  # it has ended, and Python 3.11.2 cannot abort a closed TLS transport
+            return
         if self.cycle is last_finished or self.transport.is_closing():
             self.transport.abort()
         else:

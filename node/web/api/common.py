@@ -23,7 +23,7 @@ class Reason(Order):
 
 class Done(BaseModel):
     message: str = Field(description="What happened, in words.")
-    ok: bool = Field(True, description="False if a peer does not answer, or may still have a withdrawn result.")
+    ok: bool = Field(default=True, description="False if a peer does not answer, or may still have a withdrawn result.")
 
 
 class Problem(BaseModel):

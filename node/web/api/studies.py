@@ -76,7 +76,7 @@ def upload_file(
     """The body is a zip of DICOM files, one DICOM file, or a picture. Its results are never sent to a peer."""
     upload = uploads.upload(visit.caller, name, _body(request), mm_per_pixel)
     count = len(upload.study_ids)
-    taken = "The upload is being processed." if count == 1 else f"The upload's {count} studies are being processed."
+    taken = "The upload is stored." if count == 1 else f"The upload's {count} studies are stored."
     return Uploaded(**upload.model_dump(), message=" ".join([taken, *upload.problems[:3]]))
 
 
