@@ -77,7 +77,7 @@ def _find(
 def _conditions(wanted: Filter, patient: tuple[Any, Any] | None, is_sqlite: bool) -> list[ColumnElement[bool]]:
     """SQLite keeps no statistics, so beside a study or a patient the rest is written in a way that no index serves."""
     texts = [(AuditEvent.study_uid, wanted.study), (AuditEvent.actor, wanted.actor), (AuditEvent.name, wanted.name)]
-    pairs = [(column, storable(text)) for column, text in texts if text]
+    pairs: list[tuple[Any, Any]] = [(column, storable(text)) for column, text in texts if text]
     if patient:
         pairs.insert(bool(wanted.study), patient)
     if is_sqlite and (wanted.study or patient):
