@@ -164,7 +164,7 @@ def load_config(path: Path) -> Config:
     except UnicodeError as error:
         raise ConfigError(f"{path} is not UTF-8 text. Save it again with UTF-8 as the encoding.") from error
     except tomllib.TOMLDecodeError as error:
-        hint = "Text goes in straight quotes, a path has / for \\, and a number has a point for a comma."
+        hint = "Quotes and spaces must be plain ones, a path has / for \\, and a number has a point for a comma."
         raise ConfigError(f"{path} is not valid TOML: {error}. {hint}") from error
     except ValidationError as error:
         raise ConfigError("\n  ".join([f"{path} has mistakes:", *explain(error, Config)])) from error

@@ -63,9 +63,9 @@ def of_site(config: Config, session: Session) -> Iterator[Metric]:
 
     states = [*_UNDER_WAY, "held", "failed"]
     by_state = select(Series.state, func.count()).group_by(Series.state)
-    every = dict(session.execute(by_state.where(Series.state.in_(states))).all())
+    every: dict[str, int] = dict(session.execute(by_state.where(Series.state.in_(states))).all())
     uploads = select(Study.id).where(Study.uploaded_by.is_not(None))  # they wait for nobody
-    uploaded = dict(session.execute(by_state.where(Series.study_id.in_(uploads))).all())
+    uploaded: dict[str, int] = dict(session.execute(by_state.where(Series.study_id.in_(uploads))).all())
     counts = {state: max(0, every.get(state, 0) - uploaded.get(state, 0)) for state in states}
     yield _labelled("series", "Series that are under way, or wait for a person", "state", counts)
     yield _labelled("oldest_series_seconds", "The longest present stay in each state", "state", _ages(session))

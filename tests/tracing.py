@@ -1,4 +1,4 @@
-"""What a command asks of the kernel, by strace: whom it calls, what it writes, and whatever the systemd unit forbids."""
+"""What a command asks of the kernel, by strace: whom it calls, what it writes, and what the systemd unit forbids."""
 
 import re
 import subprocess
