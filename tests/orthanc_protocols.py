@@ -68,7 +68,7 @@ def pull(site, work):
     assert not site.instances()
     assert "3 instance(s)" in site.studies("pull", "Once")
     assert "3 instance(s)" in site.studies("pull", first)
-    assert len(site.instances()) == 6 and len(events(site.sessions, "pulled")) == 1
+    assert len(site.instances()) == 6 and len(events(site.sessions, "pulled")) == 2
     assert {event.outcome for event in events(site.sessions, "queried")} == {0, 4}
 
     with site.sessions.begin() as session:

@@ -165,7 +165,7 @@ def test_ohif_shows_a_film_and_its_correction_with_the_sign_of_anb(viewer, resul
     anb = {}
     for report, readings in look_at_all(viewer, results["lateral_ceph"], tally)[:2]:
         assert names(readings, "tracked") == ANGLES | {"S-N"} == names(readings, "preview") - {"ANB"}
-        (anb["corrected" in report.SeriesDescription],) = (it.value for it in readings if it.name == "ANB")
+        (anb["corrected" in report.SeriesDescription.lower()],) = (it.value for it in readings if it.name == "ANB")
     assert anb[True] < 0 < anb[False]
 
 
@@ -173,6 +173,7 @@ def test_ohif_shows_a_film_and_its_correction_with_the_sign_of_anb(viewer, resul
 def test_ohif_works_out_anew_only_what_it_gets_right(patient, viewer, results, tally):
     (_, readings), _ = look_at_all(viewer, results[patient], tally)
     assert names(readings, "tracked") == FILMS[patient][1]
+    assert {"SNA", "ANB"} < names(readings, "preview")
 
 
 def test_the_check_notices_a_value_that_ohif_works_out_otherwise(viewer, spoilt):

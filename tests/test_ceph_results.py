@@ -82,7 +82,7 @@ def test_a_viewer_may_recompute_only_what_it_gets_right(attributes, editable, tm
     assert "S-N" in values(findings)
     tools = [name.split(":")[1:] for name in groups_of(written(write_film_report, source, findings, tmp_path))]
     assert {tool[1] for tool in tools if tool and tool[0] != "ArrowAnnotate"} == editable
-    assert ["ArrowAnnotate", "N"] in tools
+    assert (["ArrowAnnotate", "N"] in tools) == bool(editable), "OHIF misplaces points on pixels that are not square"
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,12 @@ window.labels = () => [...document.querySelectorAll('svg.svg-layer text')].map(t
         isCut: box.left < frame.left || box.right > frame.right,
     };
 });
+window.misplaced = uid => seriesOf(uid).measurements.filter(group => group.imageId == view().getCurrentImageId())
+    .filter(group => {
+        const drawn = cornerstoneTools.annotation.state.getAnnotation(group.TrackingUniqueIdentifier);
+        const pixel = view().getImageData().imageData.worldToIndex(drawn.data.handles.points[0]);
+        return [0, 1].some(axis => !(Math.abs(pixel[axis] + 0.5 - group.coords[0].GraphicData[axis]) < 0.5));
+    }).map(group => group.TrackingIdentifier);
 window.loadSlices = async () => {
     await Promise.all(view().getImageIds().map(id => cornerstone.imageLoader.loadAndCacheImage(id)));
 };
@@ -130,9 +136,10 @@ class Viewer:
             return readings + self._tracked(report)
         readings = []
         for number, group in enumerate(groups_of(report), 1):
+            if readings:
+                self._page.click(_NEXT)
             self._until("uid => labels().some(label => label.uid == uid)", group)
             readings += self._labels(report, f"preview {number}")
-            self._page.click(_NEXT)
         return readings
 
     def _labels(self, report, stage):
@@ -140,6 +147,8 @@ class Viewer:
         self._photograph(report, stage)
         if cut := [label["lines"] for label in labels if label["isCut"]]:
             raise ViewerError(f"Labels run off the edge: {cut}")
+        if misplaced := self._page.evaluate("uid => misplaced(uid)", report.SeriesInstanceUID):
+            raise ViewerError(f"Points are not on the pixels that the report names: {misplaced}")
         lines = [(label["uid"], line) for label in labels for line in label["lines"]]
         return [_reading("preview", group, line) for group, line in lines if not _WORDS.fullmatch(line)]
 

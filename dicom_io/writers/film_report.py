@@ -24,6 +24,7 @@ _TOOLS = "Cornerstone3DTools@^0.1.0"
 _REGION, _SOURCE = Code("111030", "DCM", "Image Region"), Code("121112", "DCM", "Source of Measurement")
 _NORMAL_RANGE = Code("121407", "DCM", "Normal Range description")
 _TEXT_POSITION = Code("TextPosition", "99CS3D", "Text Annotation Position")
+_ORIGIN = Code("Origin", SCHEME, "First pixel")
 _PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
 _UNCERTAIN = "Rests on an uncertain landmark"
 
@@ -40,7 +41,8 @@ def write_film_report(findings: Findings, context: Context[FilmSource]) -> Datas
             # A signed angle is shown, as a further number, beside an angle with which it shares a line.
             hosts = [host for host in editable if len(_corners(host) & _corners(found)) == 2]
             (editable[hosts[-1]] if hosts and _is_corner(found) else others).append(found)
-    corners = {point for found in findings.measurements if _is_corner(found) for point in _corners(found)}
+    angles = filter(_is_corner, findings.measurements) if builder.is_drawn else ()
+    corners = {point for found in angles for point in _corners(found)}
     remarks = [context.comments("sr", ()), *findings.caveats, *findings.notes]
     groups = [
         *starmap(builder.measurement, editable.items()),
@@ -78,6 +80,7 @@ def _viewer_agrees(found: Measurement, film: Radiograph) -> bool:
 class _Groups:
     def __init__(self, image: Dataset, context: Context[FilmSource]) -> None:
         self._image, self._context = image, context
+        self.is_drawn = context.source.film.aspect == 1  # OHIF swaps the spacings, so would misplace every other point
         self._on_image = [content_item("SELECTED FROM", "IMAGE", _SOURCE, ReferencedSOPSequence=[raw.reference(image)])]
 
     def measurement(self, found: Measurement, related: list[Measurement]) -> bytes:
@@ -105,11 +108,12 @@ class _Groups:
         )
 
     def summary(self, landmarks: tuple[Landmark, ...], others: list[Measurement], remarks: list[str]) -> bytes:
-        """OHIF shows it as a circle at each landmark, without the values, and only before tracking."""
+        """Before tracking, OHIF shows a circle at each landmark; or, given the film's corner first, five values."""
         points = np.array([(landmark.x, landmark.y) for landmark in landmarks])
         return self._group(
             "Tracing",
             *map(comment, remarks),
+            *([] if self.is_drawn else [self._coordinates(_ORIGIN, "POINT", np.zeros(2))]),
             self._coordinates(Code("Landmarks", SCHEME, "Landmarks"), "MULTIPOINT", points),
             *(
                 self._coordinates(Code(landmark.symbol, SCHEME, landmark.name), "POINT", point)
