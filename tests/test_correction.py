@@ -92,7 +92,7 @@ def test_a_correction_of_a_mirrored_film_is_sent_as_previewed_and_lasts(site, pa
     assert pytest.approx(np.add(moved["B"], 0.5), abs=0.01) in [np.array(data) for data in drawn if len(data) == 2]
     for item in pacs.stored[3:]:
         item.save_as(tmp_path / "object.dcm")
-        assert "corrected" in item.SeriesDescription and not dciodvfy_errors(tmp_path / "object.dcm")
+        assert "Corrected" in item.SeriesDescription and not dciodvfy_errors(tmp_path / "object.dcm")
 
     image.StudyDescription = "The same film, with another header"
     receive(site, [image])
@@ -125,7 +125,7 @@ def test_a_forced_film_is_held_and_after_its_rejection_only_a_correction_goes_ou
     assert settle(site, models).state == "refused" and not pacs.stored
     correction.correct(who, 1, forced.id, shifted(correction.tracing(who, 1, forced.id), "B", 4))
     assert settle(site, models).state == "delivered"
-    assert all("corrected" in item.SeriesDescription for item in pacs.stored) and len(pacs.stored) == 3
+    assert all("Corrected" in item.SeriesDescription for item in pacs.stored) and len(pacs.stored) == 3
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """What every result object shares: its identifiers, its maker, and the source's patient and study."""
 
 import hashlib
+import textwrap
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -147,9 +148,10 @@ class Context(Generic[S]):
         result.pop("SpecificCharacterSet", None)
         for element in self._identity:
             result.add(element)
-        status = ("UNVALIDATED" if self.is_unvalidated else "unverified") + ", corrected" * bool(self.reviewer)
+        status = "UNVALIDATED" if self.is_unvalidated else "unverified"
         mark = f" (AI, {status}{', replaces earlier' if self.replaces else ''})"
-        result.SeriesDescription = description[: _LONGEST_DESCRIPTION - len(mark)].rstrip() + mark
+        words = f"Corrected {description.lower()}" if self.reviewer else description  # a viewer's list shows the start
+        result.SeriesDescription = textwrap.shorten(words, _LONGEST_DESCRIPTION - len(mark), placeholder="") + mark
         return result
 
     def comments(self, kind: ObjectKind, caveats: tuple[str, ...], *, part: int = 0) -> str:
