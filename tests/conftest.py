@@ -23,8 +23,8 @@ settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     """These mostly wait, so they start first and the others fill the cores."""
-    first = ["test_service.py", "test_faults.py", "test_hosts.py", "test_orthanc.py", "test_routing.py"]
-    items.sort(key=lambda item: item.path.name not in first)
+    first = ["orthanc", "service", "faults", "hosts", "whole_run", "routing"]
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in first)
 
 
 @dataclass
