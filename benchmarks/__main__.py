@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from benchmarks.inputs import CACHE
+from benchmarks.speed import table
 
 
 def _chosen(rows, patterns):
@@ -16,8 +17,33 @@ def _chosen(rows, patterns):
     return [row for row in rows if not patterns or any(words(pattern) <= words(row.name) for pattern in patterns)]
 
 
+def _prepare(rows):
+    for item in dict.fromkeys(item for row in rows for item in row.inputs if not item.folder.exists()):
+        print(f"Generating {item.kind}, {item.size} {item.packing}", file=sys.stderr)
+        item.studies()
+
+
+def _measure(rows, file):
+    """Returns how many rows lack jawnode's figure."""
+
+    def show(text):
+        for stream in (sys.stdout, file):
+            print(text, file=stream, flush=True)
+
+    show(table.head())
+    failures = 0
+    for row in rows:
+        try:
+            line = row.measure()
+        except Exception as error:
+            line = table.Line(table.Figure(problem=table.described(error)))
+        failures += line.ours.value is None
+        show(table.formatted(row.name, line))
+    return failures
+
+
 def main():
-    from benchmarks.speed import rows, table  # here, since each side's process imports this module
+    from benchmarks.speed.rows import every_row, stop_everything  # here, since each side's process imports this module
 
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("rows", nargs="*", help='only the rows whose names have all these words: "ct usual" backlog')
@@ -25,39 +51,23 @@ def main():
     parser.add_argument("--prepare", action="store_true", help=f"generate their inputs in {CACHE}, and measure nothing")
     parser.add_argument("--out", type=Path, default=CACHE / "table.md", help="for the table (default: %(default)s)")
     arguments = parser.parse_args()
-    if not (chosen := _chosen(list(rows.every_row()), arguments.rows)):
+    if not (rows := _chosen(every_row(), arguments.rows)):
         parser.error("no row has those words; see --list")
     if arguments.list:
-        return print(*(row.name for row in chosen), sep="\n")
-    for item in dict.fromkeys(item for row in chosen for item in row.inputs if not item.folder.exists()):
-        print(f"Generating {item.kind}, {item.size} {item.packing}", file=sys.stderr)
-        item.studies()
+        print(*(row.name for row in rows), sep="\n")
+        return
+    _prepare(rows)
     if arguments.prepare:
-        return None
-
-    started, failures = time.monotonic(), 0
+        return
+    started = time.monotonic()
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
-    with arguments.out.open("w", buffering=1) as file:
-
-        def show(text):
-            for stream in (sys.stdout, file):
-                print(text, file=stream, flush=True)
-
-        show(table.head())
-        try:
-            for row in chosen:
-                try:
-                    line = row.measure()
-                except Exception as error:
-                    line = table.Line(table.Figure(problem=table.described(error)))
-                failures += line.ours.value is None
-                show(table.formatted(row.name, line))
-        finally:
-            rows.stop_everything()
-    print(
-        f"\n{failures} row(s) not measured. Wrote {arguments.out} in {(time.monotonic() - started) / 60:.1f} minutes."
-    )
-    return None
+    try:
+        with arguments.out.open("w") as file:
+            failures = _measure(rows, file)
+    finally:
+        stop_everything()
+    print(f"\nWrote {arguments.out} in {(time.monotonic() - started) / 60:.1f} minutes.")
+    sys.exit(f"{failures} row(s) could not be measured." if failures else 0)
 
 
 if __name__ == "__main__":

@@ -86,7 +86,7 @@ def _measure(study, senders, slices, turns):
             Figure(median["JAWNODE"], peak_gb(ours.process.pid)),
             Figure(median["STOCK"], peak_gb(stock.process.pid)),
             f"Orthanc: {median['ORTHANC']:.2f} s, {peak_gb(orthanc.pid):.2f} GB, ratio {ratio:.1f}",
-            "Stock neither syncs nor indexes",
+            "Stock neither syncs nor indexes. jawnode's memory includes its idle models",
         )
 
 

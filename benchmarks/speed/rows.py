@@ -9,10 +9,12 @@ from pathlib import Path
 from benchmarks.inputs import FINER_CT, MULTI_FRAME, SIZES, SYNTAXES, Input
 from benchmarks.speed import cold, receipt, served, warm
 from benchmarks.speed.nodes import by_c_store, by_stow
-from benchmarks.speed.table import Figure, Line, NotMeasuredError
+from benchmarks.speed.table import Figure, Line
 
 _BACKLOGS = {"CT": (8, 2), "CBCT": (8, 2), "Cephalogram": (24, 6)}  # studies for jawnode, and for stock
 _RECEIPTS = {"one sender": (1, 300, 3), "20 senders": (20, 30, 1)}  # senders, slices from each, and turns
+_PACKINGS = {"CT": (*SYNTAXES, MULTI_FRAME), "CBCT": ("JPEG 2000", MULTI_FRAME), "Cephalogram": (*SYNTAXES,)}
+_measured: dict[Input, Line] = {}
 
 
 @dataclass(frozen=True)
@@ -23,13 +25,19 @@ class Row:
 
 
 def _from_files(item, **options):
-    return warm.compare(item.kind, item.studies(), **options)
+    _measured[item] = line = warm.compare(item.kind, item.studies(), **options)
+    return line
 
 
-def _real_head():
-    if not (data := os.environ.get("JAWNODE_DATA")):
-        raise NotMeasuredError("needs JAWNODE_DATA")
-    return warm.compare("ct_mandible", [Path(data, "dicom", "head-ct-female")], with_agreement=True)
+def _tenfold(item, usual, **options):
+    """Time and memory should grow no faster than the input."""
+    line, base = _from_files(item, **options), _measured.get(usual)
+    if not (base and base.ours.value and line.ours.value):
+        return line
+    ours, base = line.ours, base.ours
+    notes = [f"{ours.value / base.value:.1f} times the usual time, {ours.peak_gb / base.peak_gb:.1f} times the memory"]
+    notes += [f"{ours.found} (usual: {base.found.split()[-2]})"] * (item.kind == "ct_mandible")
+    return replace(line, note=". ".join(filter(None, [*notes, line.note])))
 
 
 def _paper_seconds(item):
@@ -41,23 +49,26 @@ def _paper_seconds(item):
 def _against_the_paper(item):
     patches, seconds = warm.STOCK.call(_paper_seconds, item)
     note = f"In place of stock, and calculated: {patches} patches of {seconds:.1f} s"
-    return replace(_from_files(item, with_stock=False), stock=Figure(patches * seconds), note=note)
+    line = _measured.get(item) or _from_files(item, with_stock=False)
+    return replace(line, stock=Figure(patches * seconds), note=note)
 
 
 def _file_rows(name, sizes):
-    def row(label, item, **options):
-        return Row(f"{name}, {label}", partial(_from_files, item, **options), (sizes.small, item))
+    def row(label, measure, item, *arguments, **options):
+        return Row(f"{name}, {label}", partial(measure, item, *arguments, **options), (sizes.small, item))
 
-    yield row(f"usual: {sizes.usual.size}", sizes.usual, with_agreement=True)
-    yield row(f"small: {sizes.small.size}", sizes.small)
-    for packing in (*SYNTAXES, *[MULTI_FRAME] * (name != "Cephalogram")):
-        yield row(packing, sizes.usual.packed(packing))
-    if name == "CT":
-        yield Row("CT, real head in JPEG-LS: 512 x 512 x 234", _real_head, (sizes.small,))
-        yield row(f"ten times as fine: {FINER_CT.size}", FINER_CT, with_stock=False)
+    yield row(f"usual: {sizes.usual.size}", _from_files, sizes.usual, with_agreement=True)
+    yield row(f"small: {sizes.small.size}", _from_files, sizes.small)
+    for packing in _PACKINGS[name]:
+        yield row(packing, _from_files, sizes.usual.packed(packing))
+    if name == "CT" and (data := os.environ.get("JAWNODE_DATA")):
+        real = partial(warm.compare, "ct_mandible", [Path(data, "dicom", "head-ct-female")], with_agreement=True)
+        yield Row("CT, real head in JPEG-LS: 512 x 512 x 234", real, (sizes.small,))
     if name == "CBCT":
-        yield Row("CBCT, the paper's network", partial(_against_the_paper, sizes.usual), (sizes.small, sizes.usual))
-    yield row(f"ten times: {sizes.tenfold.size}", sizes.tenfold)
+        yield row("the paper's network", _against_the_paper, sizes.usual)
+    yield row(f"ten times: {sizes.tenfold.size}", _tenfold, sizes.tenfold, sizes.usual)
+    if name == "CT":
+        yield row(f"ten times as fine: {FINER_CT.size}", _tenfold, FINER_CT, sizes.usual, with_stock=False)
 
 
 def _pipeline_rows(name, sizes):

@@ -16,6 +16,7 @@ class Figure:
     peak_gb: float | None = None
     stages: dict[str, float] = field(default_factory=dict)
     problem: str = ""
+    found: str = ""  # its first measurement, which more slices should not change
     made: object = None  # by which the two sides' results are compared
 
     def shown(self, unit):

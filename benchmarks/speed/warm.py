@@ -41,7 +41,10 @@ def _ours(kind):
         outcome = process_files(sorted(folder.iterdir()), Task(_models(), out))
         if not outcome.results or outcome.kind != kind:
             raise NotMeasuredError(f"{outcome.status} as {outcome.kind}: {outcome.reason}")
-        return outcome.seconds, list(outcome.results[0].landmarks.values())
+        result = outcome.results[0]
+        name, first = next(iter(result.measurements.items()))
+        found = f"{name} {first.value:,.0f} {first.unit}"
+        return Figure(stages=outcome.seconds, found=found, made=list(result.landmarks.values()))
 
     return run
 
@@ -53,7 +56,7 @@ def _stock(kind):
 
     def run(folder, out):
         landmarks = stock.run(folder, out)
-        return dict(stock.seconds), landmarks
+        return Figure(stages=dict(stock.seconds), made=landmarks)
 
     return run
 
@@ -76,8 +79,8 @@ def _time(side, kind, studies, out):
     reset_peak(os.getpid())
     for number, study in enumerate(islice(cycle(studies), _MOST_RUNS)):
         folder, started = out.with_suffix(".again") if number else out, time.perf_counter()
-        stages, landmarks = run(study, folder)
-        runs.append(Figure(time.perf_counter() - started, stages=stages, made=landmarks))
+        figure = run(study, folder)
+        runs.append(replace(figure, value=time.perf_counter() - started))
         if number:
             shutil.rmtree(folder)  # overwriting a file waits for the disk, which a new result never does
         if sum(figure.value for figure in runs) > _ENOUGH_SECONDS and (number >= 2 or runs[0].value > _LONG_SECONDS):
