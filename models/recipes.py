@@ -1,12 +1,12 @@
 """What every pipeline's training is told, and the digests that name its work."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from models.bundle import Bundle
+from models.digests import digest
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,6 @@ class Run:
     def checkpoint(self, stage: str, steps: int, data: object) -> Path:
         start = self.start_from and self.start_from.identity
         return self.work / f"{stage}-{digest(steps, self.learning_rate, self.seed, self.batch_factor, start, data)}.pt"
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
 def scan_digest(values: np.ndarray) -> str:

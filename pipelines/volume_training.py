@@ -14,10 +14,11 @@ from threadpoolctl import threadpool_limits
 from torch import nn
 
 from models.augmentation import PatchTask
+from models.digests import digest
 from models.errors import ModelError
 from models.examples import Example
 from models.progress import Progress
-from models.recipes import Run, digest
+from models.recipes import Run
 from models.training import DEVICE, Schedule, train
 from models.unet import UNet
 from models.weights import load_network

@@ -16,6 +16,7 @@ from onnx import numpy_helper
 from onnxscript.optimizer import optimize
 
 from models.bundle import Bundle, Network
+from models.digests import digest
 from models.errors import ModelError, RuntimeUnavailableError
 from models.files import replacing
 from models.weights import read_graph
@@ -67,10 +68,7 @@ class EngineCache:
             PRECISION,
             platform.machine(),
         )
-        return (
-            self._folder
-            / f"{Path(network.file.name).stem}-{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}.engine"
-        )
+        return self._folder / f"{Path(network.file.name).stem}-{digest(*key, length=24)}.engine"
 
     def cached(self, network: Network) -> bytes | None:
         path = self.path_of(network)

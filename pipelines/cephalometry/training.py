@@ -15,11 +15,12 @@ from torch import nn
 from dicom_io.errors import InputError
 from dicom_io.findings import Declined
 from models.bundle import Bundle
+from models.digests import digest
 from models.heatmap_net import HeatmapNet
 from models.packaging import Trained, logits_of, write_bundle
 from models.preprocessing_film import Film, FilmPreprocessing, standardised
 from models.progress import Progress
-from models.recipes import Run, digest, scan_digest
+from models.recipes import Run, scan_digest
 from models.runtimes.base import Model
 from models.training import DEVICE, Schedule, Task, on_device, train
 from models.weights import load_network

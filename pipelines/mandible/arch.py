@@ -56,9 +56,6 @@ class Arch:
     def placed(self, local: np.ndarray) -> np.ndarray:
         return np.asarray(self.hub + local @ self.axes)
 
-    def border_at(self, bearing: np.ndarray) -> np.ndarray:
-        return np.asarray(np.interp(bearing, BEARINGS, self.lower_border))
-
 
 def bearing_of(depth: np.ndarray, across: np.ndarray) -> np.ndarray:
     return np.asarray(np.degrees(np.arctan2(across, -depth)))
