@@ -113,8 +113,8 @@ def _without_fins(surface: Surface, tolerance_mm: float) -> Surface:
     uses = np.bincount(surface.triangles.ravel(), minlength=len(surface.vertices))
     fins = np.flatnonzero((uses[surface.triangles] == 2).any(1))
     corners = surface.triangles[fins]
-    tip, *base = surface.vertices[np.take_along_axis(corners, uses[corners].argsort(1), 1).T]
-    reach = np.linalg.norm(tip - np.linspace(*base, 9), axis=2).min(0)
+    tip, start, end = surface.vertices[np.take_along_axis(corners, uses[corners].argsort(1), 1).T]
+    reach = np.linalg.norm(tip - np.linspace(start, end, 9), axis=2).min(0)
     triangles = np.delete(surface.triangles, fins[reach <= tolerance_mm], 0)
     return _compacted(surface.vertices, triangles, np.bincount(triangles.ravel(), minlength=len(uses)) > 0)
 
