@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import signal
 import sys
 import time
 from pathlib import Path
@@ -59,6 +60,7 @@ def main():
     _prepare(rows)
     if arguments.prepare:
         return
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("Stopped."))  # so that the nodes are stopped too
     started = time.monotonic()
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
     try:

@@ -1,5 +1,7 @@
 """The dispatcher alone, on series that the tests put in place."""
 
+from threading import Event
+
 import pytest
 from sqlalchemy import update
 
@@ -21,7 +23,8 @@ def site(tmp_path):
     heartbeat, queue = Heartbeat(site.config, site.sessions, "all"), WorkQueue(database_url(tmp_path))
     heartbeat.stand_for_leader(lambda: site.arriving)
     config = site.config.model_copy(update={"settle_seconds": 0})
-    site.tick = Dispatcher(config, site.spool, site.sessions, queue, heartbeat, on_publish=lambda: None).tick
+    site.dispatcher = Dispatcher(config, site.spool, site.sessions, queue, heartbeat, on_publish=lambda: None)
+    site.tick = site.dispatcher.tick
     yield site
     queue.close()
 
@@ -47,3 +50,17 @@ def test_an_open_association_holds_a_study_but_not_for_ever(site, monkeypatch):
     monkeypatch.setattr("node.dispatcher._LONGEST_OPEN_SECONDS", 0)
     site.tick()
     assert site.all(Series.state) == ["skipped"]
+
+
+def test_work_starts_without_a_pause_once_a_study_is_over_and_the_workers_are_woken(site, monkeypatch):
+    monkeypatch.setattr("node.dispatcher._PAUSE_SECONDS", 3600)
+    site.dispatcher.wake_workers = (woken := Event()).set
+    site.store(*slices(StudyInstanceUID="1.2"))
+    site.arriving.add("1.2")
+    site.tick()
+    assert (site.all(Series.state), site.dispatcher.is_idle, woken.is_set()) == (["receiving"], False, False)
+    site.arriving.clear()
+    site.tick()
+    assert (site.all(Series.state), woken.is_set()) == (["queued"], True)
+    site.tick()
+    assert site.dispatcher.is_idle

@@ -15,6 +15,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import psutil
+
 from benchmarks.packing import as_new_study
 from benchmarks.speed.nodes import c_store, our_node, stock_node, tool
 from benchmarks.speed.processes import MOST_SECONDS, kill, peak_gb
@@ -58,6 +60,10 @@ def _start_orthanc(stack, work):
     return server
 
 
+def _cpu_times(node):
+    return *psutil.Process(node.process.pid).cpu_times()[:2], os.times().children_user + os.times().children_system
+
+
 def _measure(study, senders, slices, turns):
     with ExitStack() as stack:
         work = Path(stack.enter_context(TemporaryDirectory()))
@@ -73,17 +79,19 @@ def _measure(study, senders, slices, turns):
                 as_new_study(study, folder, slices)
             for port, title in sides:
                 os.sync()
-                started = time.perf_counter()
+                started, before = time.perf_counter(), _cpu_times(ours)
                 c_store(port, *folders, ae_title=title)
                 seconds[title].append(time.perf_counter() - started)
+            own, kernel, sending = (now - then for now, then in zip(_cpu_times(ours), before, strict=True))
             ours.wait(lambda: all(state in AT_REST for state, *_ in ours.series()), 0.5)
         kept = sum(bool(file.stat().st_size) for file in (ours.folder / "data" / "images").rglob("*.dcm"))
         if kept != turns * senders * slices:
             raise NotMeasuredError(f"the node kept {kept} of {turns * senders * slices} images")
         median = {title: statistics.median(each) for title, each in seconds.items()}
+        stages = {"its CPU": own, "the kernel's for it": kernel, "the senders'": sending}  # in the last turn
         ratio = median["ORTHANC"] / median["JAWNODE"]
         return Line(
-            Figure(median["JAWNODE"], peak_gb(ours.process.pid)),
+            Figure(median["JAWNODE"], peak_gb(ours.process.pid), stages),
             Figure(median["STOCK"], peak_gb(stock.process.pid)),
             f"Orthanc: {median['ORTHANC']:.2f} s, {peak_gb(orthanc.pid):.2f} GB, ratio {ratio:.1f}",
             "Stock neither syncs nor indexes. jawnode's memory includes its idle models",

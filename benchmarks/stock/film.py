@@ -8,7 +8,6 @@ from pathlib import Path
 import highdicom as hd
 import numpy as np
 import pydicom
-import SimpleITK as sitk
 import torch
 from PIL import Image, ImageDraw, ImageFont
 from pydicom.pixels import apply_modality_lut, apply_voi_lut
@@ -32,6 +31,8 @@ class Pipeline(Stock):
         with self.stage("read"):
             source = pydicom.dcmread(next(folder.iterdir()))
             if source.file_meta.TransferSyntaxUID.is_compressed:  # by GDCM, as pydicom has no decoder of its own
+                import SimpleITK as sitk
+
                 stored = sitk.GetArrayFromImage(sitk.ReadImage(source.filename))[0]
             else:
                 stored = source.pixel_array
