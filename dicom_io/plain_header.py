@@ -1,4 +1,4 @@
-"""The header of an ordinary slice, cut into pydicom's raw elements in one pass. It takes a fifth of pydicom's time.
+"""The header of an ordinary slice, cut into pydicom's raw elements in one pass. It takes a quarter of pydicom's time.
 
 Ordinary means short, little-endian and well formed. Anything else is left to the parser that forgives more.
 """
