@@ -11,6 +11,11 @@ LONGEST_BACKOFF_SECONDS = 60
 MAX_REJECTIONS = 4  # some systems answer a passing fault with a permanent status
 AWAITED = ("due", "asked")  # of a commitment
 NEVER_SENT = "The result of an upload is never sent, and can be downloaded."
+_COMMITMENTS: dict[str | None, str] = {
+    **dict.fromkeys(AWAITED, ", awaiting commitment"),
+    "committed": " and committed",
+    "unconfirmed": " but not committed",
+}
 
 
 def backoff_seconds(attempts: int) -> float:
@@ -22,6 +27,11 @@ def file_of(delivery: Delivery) -> ResultFile:
     return ResultFile.model_validate(next(file for file in files if file["name"] == delivery.file_name))
 
 
+def fate(state: str, commitment: str | None) -> str:
+    """A delivery's, in words."""
+    return state + _COMMITMENTS.get(commitment, "") * (state == "stored")
+
+
 def destinations_of(series: Series, config: Config) -> list[Peer]:
     senders = [peer for peer in config.peers if peer.accept_from and peer.ae_title in series.senders]
     titles = {title for peer in senders for title in peer.destinations}
@@ -30,21 +40,26 @@ def destinations_of(series: Series, config: Config) -> list[Peer]:
 
 def queue(result: PublishedResult, destinations: Sequence[Peer]) -> bool:
     """What a destination has already stored is not sent to it again. False if none takes any of its objects."""
-    existing = {(delivery.destination, delivery.file_name): delivery for delivery in result.deliveries}
     cancel(result)
     for earlier in result.deliveries:
         if earlier.commitment != "committed" and earlier.destination not in {peer.ae_title for peer in destinations}:
             earlier.commitment = None  # a former destination holds nothing up
-    files = Result.model_validate(result.content).files
-    wanted = [(peer, file) for peer in destinations for file in files if peer.takes(file.kind)]
-    for peer, file in wanted:
+    return bool(offer(result, destinations))
+
+
+def offer(result: PublishedResult, destinations: Iterable[Peer], *, again: bool = False) -> list[Delivery]:
+    """One for each object that a destination takes. Those that are stored become due only `again`."""
+    existing = {(delivery.destination, delivery.file_name): delivery for delivery in result.deliveries}
+    files, wanted = Result.model_validate(result.content).files, []
+    for peer, file in ((peer, file) for peer in destinations for file in files if peer.takes(file.kind)):
         delivery = existing.get((peer.ae_title, file.name))
         if delivery is None:
             result.deliveries.append(delivery := Delivery(destination=peer.ae_title, file_name=file.name))
-        if delivery.state != "stored" or delivery.commitment == "unconfirmed":
+        if again or delivery.state != "stored" or delivery.commitment == "unconfirmed":
             delivery.is_required = peer.requires(file.kind)
             start_again(delivery)
-    return bool(wanted)
+        wanted.append(delivery)
+    return wanted
 
 
 def start_again(delivery: Delivery) -> None:

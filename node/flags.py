@@ -3,11 +3,9 @@
 from contextlib import suppress
 from pathlib import Path
 
-from sqlalchemy import select
-from sqlalchemy.orm import object_session
-
 from dicom_io.errors import InputError
 from dicom_io.headers import read_header, text
+from node.moves import moved_from
 from node.tables import PublishedResult, Series
 
 SUPERSEDED, WRONG_PATIENT, UNFINISHED = "superseded", "wrong patient", "withdrawal unfinished"
@@ -21,7 +19,7 @@ def flag_outdated(series: Series, data_dir: Path) -> None:
     """For a series that has just been published."""
     for result in series.results:
         if result.standing == "superseded":
-            _flag(result, WRONG_PATIENT if _is_of_another_patient(result, data_dir) else SUPERSEDED)
+            _flag(result, WRONG_PATIENT if is_out(result) and is_of_another_patient(result, data_dir) else SUPERSEDED)
         elif result.flag == SUPERSEDED:
             result.flag = None
     in_study = [result for other in series.study.series for result in other.results]
@@ -29,16 +27,9 @@ def flag_outdated(series: Series, data_dir: Path) -> None:
     for result in in_study:
         if result.content["result_id"] in replaced:
             _flag(result, SUPERSEDED)
-    if series.study.uploaded_by:  # it says nothing of what a PACS has
-        return
-    # A PACS that moves a series to the right patient's study keeps its UID.
-    session = object_session(series)
-    assert session is not None
-    for earlier in session.scalars(select(Series).where(Series.uid == series.uid, Series.id != series.id)):
-        is_other = (earlier.patient_id, earlier.patient_name) != (series.patient_id, series.patient_name)
-        if is_other and earlier.last_received_at < series.last_received_at:
-            for result in earlier.results:
-                _flag(result, WRONG_PATIENT)
+    for earlier in moved_from(series):
+        for result in earlier.results:
+            _flag(result, WRONG_PATIENT)
 
 
 def flag_late_arrival(result: PublishedResult) -> None:
@@ -54,9 +45,9 @@ def _flag(result: PublishedResult, flag: str) -> None:
         result.flag = flag
 
 
-def _is_of_another_patient(result: PublishedResult, data_dir: Path) -> bool:
-    if is_out(result) and not result.withdrawal:
-        with suppress(InputError):
-            header, series = read_header(data_dir / result.folder / result.content["files"][0]["name"]), result.series
-            return (text(header, "PatientID"), text(header, "PatientName")) != (series.patient_id, series.patient_name)
+def is_of_another_patient(result: PublishedResult, data_dir: Path) -> bool:
+    """Than its series has now."""
+    with suppress(InputError):
+        header, series = read_header(data_dir / result.folder / result.content["files"][0]["name"]), result.series
+        return (text(header, "PatientID"), text(header, "PatientName")) != (series.patient_id, series.patient_name)
     return False

@@ -1,15 +1,15 @@
 """Makes a series' outcome its verdict: the results are held or queued, and earlier ones are superseded."""
 
-from typing import Any
-
-from node import deliveries, flags, rivals
+from node import deliveries, flags, moves, rivals
 from node.config import Config
+from node.doubts import condemnation, doubt_about
 from node.outcome import Computed, Outcome, Result
 from node.rivals import Rival
 from node.states import change_state, reopen
 from node.tables import AT_REST, PublishedResult, Series
 
 IN_FLIGHT = ("receiving", "queued", "processing")
+_MOVED = "The series has since come under another patient, in study {}. If this one is right, pull this study again."
 _OUTDONE = "A better reconstruction of this scan has been processed since."
 
 
@@ -35,6 +35,9 @@ def rivals_of(series: Series) -> list[Rival]:
 def publish(series: Series, config: Config) -> None:
     _give_verdict(series, config)
     flags.flag_outdated(series, config.data_dir)
+    for earlier in moves.moved_from(series):
+        if earlier.state in ("held", "sending", "failed") and earlier.outcome and earlier.current_results:
+            _give_verdict(earlier, config)  # what has not gone out yet must not
 
 
 def _give_verdict(series: Series, config: Config) -> None:
@@ -46,7 +49,7 @@ def _give_verdict(series: Series, config: Config) -> None:
     # The config may have changed since the outcome was computed.
     if outcome.status == "done" and (hold := config.holds.on_pipeline(outcome.kind)):
         outcome = outcome.model_copy(update={"status": "held", "reason": f"{hold} {outcome.reason}".strip()})
-    doubts = {result.result_id: _doubt(result, series) for result in outcome.results}
+    doubts = {result.result_id: doubt_about(result, outcome, series, config.data_dir) for result in outcome.results}
     unsaid = [doubt for doubt in dict.fromkeys(doubts.values()) if doubt not in outcome.reason]
     outcome = outcome.model_copy(update={"reason": " ".join([*unsaid, outcome.reason]).strip()})
     series.outcome = Computed(outcome=outcome, folder=computed.folder).model_dump(mode="json")
@@ -60,10 +63,13 @@ def _give_verdict(series: Series, config: Config) -> None:
         assert outcome.status != "done"
         change_state(series, outcome.status, outcome.reason + warning)
         return
+    if later := moves.moved_to(series):
+        change_state(series, "refused", _MOVED.format(later[-1].study_id))
+        return
     cleared = []
     for result in outcome.results:
         row = _row_for(result, series, computed.folder, config)
-        row.withdrawal = row.withdrawal or _condemnation(result, series)
+        row.withdrawal = row.withdrawal or condemnation(result, series)
         if row.withdrawal:
             row.standing = "rejected" if row.is_rejected else "withdrawn"
         elif series.study.uploaded_by or (
@@ -77,25 +83,6 @@ def _give_verdict(series: Series, config: Config) -> None:
         change_state(series, "held", "The sending peer's results_to names no destination that takes these objects.")
     else:
         deliveries.summarise(series)
-
-
-def _doubt(result: Result, series: Series) -> str:
-    """What a clinician decided about a film or volume is not undone by another result for it, unseen."""
-    for row in reversed(series.results):
-        earlier = Result.model_validate(row.content)
-        if earlier.film_uid != result.film_uid or earlier.job_id == result.job_id:
-            continue
-        if row.withdrawal and row.is_rejected and earlier.correction == result.correction:
-            return f"{row.withdrawal['by']} rejected an earlier result, so this one awaits review."
-        if earlier.correction and not result.correction:
-            return f"{earlier.correction.reviewer} corrected an earlier tracing, and this one lacks that correction."
-    return ""
-
-
-def _condemnation(result: Result, series: Series) -> dict[str, Any] | None:
-    """What was withdrawn as wrong does not come back under new UIDs."""
-    withdrawals = (row.withdrawal for row in series.results if row.content["job_id"] == result.job_id)
-    return next((item for item in withdrawals if item and item["is_wrong"]), None)
 
 
 def _row_for(result: Result, series: Series, folder: str, config: Config) -> PublishedResult:
@@ -123,7 +110,7 @@ def reconsider(series: Series, config: Config) -> None:
     reviewed = rivals.review(outcome, rivals_of(series), has_sent=has_sent)
     if reviewed is None or (reviewed != outcome and not has_sent):
         publish(series, config)
-    elif reviewed != outcome and outcome.results and _OUTDONE not in outcome.remarks:
+    elif reviewed != outcome and series.current_results and _OUTDONE not in outcome.remarks:
         noted = outcome.model_copy(update={"remarks": (*outcome.remarks, _OUTDONE)})
         series.outcome = {**(series.outcome or {}), "outcome": noted.model_dump(mode="json")}
         deliveries.summarise(series)

@@ -80,6 +80,14 @@ def postgres():
         yield server
 
 
+@pytest.fixture
+def pacs():
+    from tests.rig import Pacs
+
+    yield (archive := Pacs().start())
+    archive.stop()
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not (folder := os.environ.get("JAWNODE_DATA")):

@@ -88,7 +88,7 @@ class Site:
             series = next(iter(study.series), None) or Series(
                 study=study, uid="1.2.3", modality="CT", senders=["PACS"], revision=0, **blanks
             )
-            for name, value in (patient | attributes | {"state": "settling", "last_received_at": time.time()}).items():
+            for name, value in (patient | {"state": "settling", "last_received_at": time.time()} | attributes).items():
                 setattr(series, name, value)
             series.outcome = Computed(outcome=outcome, folder=folder).model_dump(mode="json")
             session.add_all([study, series])

@@ -11,26 +11,22 @@ from PIL import Image
 from dicom_io.errors import JawnodeError
 from dicom_io.radiograph import Radiograph
 from dicom_io.writers.dx import dx_image
+from node.config import Retention
 from node.operations import again, correction, details, review
 from node.operations.caller import Conflict
+from node.retention import apply_retention
+from node.spool import Spool
+from node.tables import Study
 from pipelines.cephalometry.correction import interpret_points, objection
 from pipelines.cephalometry.landmarks import SYMBOLS
 from pipelines.cephalometry.settings import Cephalometry
 from tests.films import CALIBRATED, MM, PIXELS, POINTS, values
-from tests.rig import Pacs
 from tests.site import Site
 from tests.support import dciodvfy_errors
 from tests.work import caller, receive, work_off
 
 PLACES = dict(zip(SYMBOLS, map(tuple, POINTS), strict=True))
 SETTINGS = Cephalometry()
-
-
-@pytest.fixture
-def pacs():
-    archive = Pacs().start()
-    yield archive
-    archive.stop()
 
 
 @pytest.fixture
@@ -126,6 +122,11 @@ def test_a_forced_film_is_held_and_after_its_rejection_only_a_correction_goes_ou
     correction.correct(who, 1, forced.id, shifted(correction.tracing(who, 1, forced.id), "B", 4))
     assert settle(site, models).state == "delivered"
     assert all("Corrected" in item.SeriesDescription for item in pacs.stored) and len(pacs.stored) == 3
+
+    apply_retention(Retention(images_days=1e-9), Spool(site.data_dir), site.sessions, lambda: True)
+    with site.sessions.begin() as session:
+        session.get_one(Study, 1).kept = "all"  # as when another of its series comes
+    assert "correct" not in results(site)[0].actions
 
 
 @pytest.mark.parametrize(

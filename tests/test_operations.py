@@ -1,6 +1,7 @@
 """Finding studies, looking at them, and acting on them."""
 
 import time
+from dataclasses import replace
 from io import BytesIO
 from zipfile import ZipFile
 
@@ -20,7 +21,6 @@ from node.removals import empty_bin
 from node.spool import Spool
 from node.states import change_state
 from node.tables import Base, Series, Study
-from tests.rig import Pacs
 from tests.site import Site
 from tests.support import film, one_scan, thinned
 from tests.work import caller, receive, work_off
@@ -31,13 +31,6 @@ SEARCHES = {
     "o'brien": [3], "%": [4], "_": [4], "a%b": [], "\\": [], "' OR 1=1 --": [], "山田": [5], "иванов": [6],
     "ID-3": [3], "acc6": [6], "1.2.5": [5], "eva\0": [7], " ": [7, 6, 5, 4, 3, 2, 1],
 }  # fmt: skip
-
-
-@pytest.fixture
-def pacs():
-    archive = Pacs().start()
-    yield archive
-    archive.stop()
 
 
 @pytest.fixture
@@ -80,6 +73,7 @@ def test_searches_pages_charts_and_deletion_on_either_database(database, site, r
     assert {words: found(words) for words in SEARCHES} == SEARCHES
     assert [found("", only) for only in ("failed", "review", "active", "flagged")] == [[2], [3], [4], []]
     assert found("muller", "delivered") == [1]
+    assert sorted(event.patient_name for event in events(who, "listed")) == sorted(PATIENTS)  # once each
     pages = [search.find_studies(who, limit=3)]
     while pages[-1].next:
         pages.append(search.find_studies(who, before=pages[-1].next, limit=3))
@@ -87,7 +81,8 @@ def test_searches_pages_charts_and_deletion_on_either_database(database, site, r
     with pytest.raises(JawnodeError, match="first page"):
         search.find_studies(who, before="nan_1")
 
-    seen = overview.overview(who, "month")
+    seen = overview.overview(replace(who, name="bo"), "month")
+    assert {event.patient_id for event in events(who, "listed") if event.actor == "bo"} == {"ID-2", "ID-3"}
     assert seen.whole.verdicts == {"delivered": 4, "held": 1, "skipped": 0, "refused": 0, "failed": 1}
     assert sum(part.verdicts["delivered"] for part in seen.intervals[-2:]) == 4
     assert seen.whole.p95_seconds - seen.whole.median_seconds == pytest.approx(20, abs=5)
@@ -140,6 +135,14 @@ def test_a_stale_page_decides_nothing_and_a_rejected_result_never_goes_out(site,
     assert site.deliver().state == "delivered"
 
 
+def test_a_rejection_follows_a_series_to_another_study(site, pacs, held, head_result):
+    site.publish(held)
+    review.reject(caller(site), 1, (), "Half a jaw")
+    site.publish(head_result, job="b", study_uid="1.2.99", patient_id="someone else")
+    site.deliver()
+    assert "rejected an earlier result" in site.shown(2)["reason"] and not pacs.stored
+
+
 def test_a_resend_repeats_the_objects_and_a_withdrawal_still_knows_that_they_are_out(site, pacs, head_result):
     site.publish(head_result)
     site.deliver()
@@ -151,6 +154,15 @@ def test_a_resend_repeats_the_objects_and_a_withdrawal_still_knows_that_they_are
         deletion.delete(caller(site), 1, "Wrong")
     ((recall,),) = withdrawal.withdraw(caller(site), 1, (), "Wrong").values()
     assert recall.fate == "note stored" and len(recall.stored) == 2
+
+
+def test_a_resend_goes_to_no_other_destination_than_the_one_named(site, pacs, head_result, tmp_path):
+    site.publish(head_result)
+    site.deliver()
+    first = {"port": pacs.port, "objects": ["sr"], "results_to": ["PACS", "LAB"]}
+    site = Site(tmp_path, first, {"ae_title": "LAB", "port": pacs.port, "objects": ["sc"]})
+    assert again.resend(caller(site), 1, destination="PACS") == 1
+    assert {item.destination for item in result_of(site).deliveries} == {"PACS"}
 
 
 def test_a_deletion_outlasts_a_crash_leaves_only_the_trail_and_frees_no_number(site, held, monkeypatch):
@@ -177,13 +189,14 @@ def test_a_deletion_outlasts_a_crash_leaves_only_the_trail_and_frees_no_number(s
     with site.listening():
         receive(site, [image])
     assert (site.series().study_id, site.series().id) == (2, 2)
-    assert "Roe^Jane" in site.studies("list", "--search", "jane roe")
+    assert "Roe^Jane" in site.studies("list", "--search", "jane roe") and "Roe^Jane" in site.studies("list")
+    assert [event.patient_name for event in events(site, "listed")] == ["Roe^Jane"]
 
 
 def test_forcing_the_best_reconstruction_does_not_send_a_lesser_one(site, pacs, head, models):
-    scan = one_scan()
+    scan, volume = one_scan(), thinned(head.volume, 2)
     with site.listening():
-        receive(site, [image for step in (2, 3) for image in ct_images(thinned(head.volume, step), **scan)])
+        receive(site, [image for number in (1, 2) for image in ct_images(volume, SeriesNumber=number, **scan)])
     work_off(site, models)
     with pytest.raises(JawnodeError, match="for one series"):
         again.rerun(caller(site), 1, "ct_mandible")
@@ -191,3 +204,7 @@ def test_forcing_the_best_reconstruction_does_not_send_a_lesser_one(site, pacs, 
     work_off(site, models)
     site.deliver()
     assert [series.state for series in details.study(caller(site), 1).series] == ["held", "skipped"] and not pacs.stored
+    again.rerun(caller(site), 1, series_id=2)  # as a retry or a pull does too
+    work_off(site, models)
+    site.deliver()
+    assert [series.state for series in details.study(caller(site), 1).series] == ["held", "held"] and not pacs.stored

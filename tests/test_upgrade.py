@@ -5,8 +5,9 @@ import signal
 import subprocess
 import sys
 import tarfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from io import BytesIO
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
@@ -15,7 +16,13 @@ from typer.testing import CliRunner
 from dicom_io.writers.ct import ct_images
 from node.cli import app
 from node.config import load_config
-from node.database import database_url, open_index
+from node.database import database_url, open_index, reading
+from node.hosts import Heartbeat
+from node.outcome import Outcome
+from node.publishing import outcome_of
+from node.spool import Spool
+from node.tables import Series
+from node.workflow import Executor
 from tests.rig import Node, Pacs
 from tests.support import JAWNODE, REPOSITORY, small_volume, system_tool, thinned, wait_for
 from tests.trail import run_audit, tamper
@@ -76,11 +83,27 @@ def second_release(tmp_path_factory):
     return unpacked(SECOND_RELEASE, tmp_path_factory.mktemp("second"))
 
 
-def test_the_second_releases_studies_and_audit_events_survive(second_release, server, tmp_path):
+def finish_workflows(config):
+    """The reasons of the outcomes that they come to."""
+    sessions, url = open_index(config), database_url(config.data_dir, config.server)
+    pool = SimpleNamespace(size=2, process=lambda _: Outcome(status="refused", reason="By this release"))
+
+    def outcomes():
+        executor.wake()
+        with reading(sessions) as session:
+            return [outcome_of(series) for series in session.scalars(sa.select(Series).filter_by(state="settling"))]
+
+    with closing(Executor(url, Spool(config.data_dir), sessions, pool, Heartbeat(config, sessions, "all"))) as executor:
+        executor.take_over()
+        wait_for(lambda: len(outcomes()) == 3)
+        return sorted(outcome.reason for outcome in outcomes())
+
+
+def test_the_second_releases_studies_work_and_audit_events_survive(second_release, server, tmp_path):
     node = Node(tmp_path, [Pacs()], server=server)
     node.data_dir.mkdir()
     command = [sys.executable, REPOSITORY / "tests/second_release_site.py", node.config]
-    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(second_release)}, check=True)
+    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(second_release)}, check=True, timeout=120)
     engine = sa.create_engine(database_url(node.data_dir, server), poolclass=sa.NullPool)
     (old := sa.MetaData()).reflect(engine)
 
@@ -105,6 +128,7 @@ def test_the_second_releases_studies_and_audit_events_survive(second_release, se
     found = CliRunner().invoke(app, ["studies", "list", "--search", "zoe mueller", "--config", str(node.config)])
     assert "Zoë" in found.output
 
+    assert finish_workflows(config) == ["By 0.2.0", "By this release", "By this release"]
     tamper(config, "UPDATE audit_event SET actor = 'eve' WHERE id = 2")
     assert "Events before event 3, where the chain begins, were changed" in run_audit(node.config, "verify")
     tamper(config, "DELETE FROM audit_event WHERE id > 2")  # as if it had never been upgraded

@@ -12,13 +12,6 @@ WITHDRAW = ("withdraw", 1, "--by", "Dr Ødegård", "--reason", "The left ramus i
 
 
 @pytest.fixture
-def pacs():
-    archive = Pacs().start()
-    yield archive
-    archive.stop()
-
-
-@pytest.fixture
 def site(pacs, head_result, tmp_path):
     site = Site(tmp_path, {"port": pacs.port, "objects": ["sr", "sc"], "rejection_notes": True})
     site.publish(head_result)
@@ -57,8 +50,17 @@ def test_a_valid_note_names_what_was_stored_and_the_result_never_returns(site, p
     assert "has no held result" in site.studies("release", 1, "--reviewer", "Dr A")
     site.publish(head_result)  # as after a resend
     assert site.deliver().state == "refused" and len(pacs.stored) == 3
-    site.publish(head_result, job="b")  # as after a new model
+    site.publish(head_result, job="b")  # as after an upgrade, which may well make the same mistake
+    series = site.deliver()
+    assert series.state == "held" and "Dr Ødegård withdrew an earlier result" in series.reason
+    site.studies("release", 1, "--reviewer", "Dr A")
     assert site.deliver().state == "delivered" and flags(site) == [None, None]
+
+
+def test_a_withdrawal_for_the_wrong_patient_does_not_hold_the_right_ones_result(site, head_result):
+    site.studies(*WITHDRAW)
+    site.publish(head_result, job="b", patient_id="the right one")
+    assert site.deliver().state == "delivered"
 
 
 @pytest.mark.parametrize("cause", ["rejection_notes is not set", "does not accept Key Object", "no longer has"])
@@ -100,6 +102,25 @@ def test_a_result_under_the_wrong_patient_is_flagged(study_uid, site, head_resul
     site.publish(head_result, job="b", study_uid=study_uid, patient_id="someone else")
     assert flags(site)[0] == "wrong patient"
     assert flags(site, 2 if study_uid else 1)[-1] is None
+
+
+def test_nothing_more_is_sent_for_a_series_that_has_moved_to_another_patient(site, pacs, head_result):
+    site.publish(head_result, job="b", study_uid="1.2.99", patient_id="someone else")
+    assert site.deliver().state == "delivered" and len(pacs.stored) == 4
+    assert "still stands" in site.studies("resend", 1)
+    site.publish(head_result, job="c", last_received_at=0)  # as after a rerun
+    series = site.deliver()
+    assert series.state == "refused" and "another patient, in study 2" in series.reason and len(pacs.stored) == 4
+    assert flags(site) == ["wrong patient"]
+
+
+@pytest.mark.parametrize("status", ["done", "held"], ids=["while the PACS is down", "while it awaits review"])
+def test_a_result_whose_series_moves_before_it_is_sent_never_goes_out(status, pacs, head_result, tmp_path):
+    site = Site(tmp_path, {"port": pacs.port, "objects": ["sr"]})
+    site.publish((head_result[0].model_copy(update={"status": status}), head_result[1]))
+    site.publish(head_result, job="b", study_uid="1.2.99", patient_id="someone else")
+    assert "has no held result" in site.studies("release", 1, "--reviewer", "Dr A")
+    assert site.deliver().state == "refused" and len(pacs.stored) == 1
 
 
 def test_an_object_that_lands_after_the_withdrawal_flags_it_again(pacs, head_result, tmp_path):

@@ -9,8 +9,8 @@ OUTCOMES = {SUCCESS: "success", MINOR_FAILURE: "minor failure", SERIOUS_FAILURE:
 Name: TypeAlias = Literal[
     "started", "stopped", "configured", "chain begun", "gap", "audit read",
     "received", "received again", "replaced", "queried", "pulled", "sending", "sent", "recalled",
-    "searched", "viewed", "exported", "uploaded", "released", "rejected", "corrected", "withdrawn", "deleted",
-    "retried", "resent", "rerun", "cancelled", "echoed",
+    "searched", "listed", "viewed", "exported", "uploaded", "released", "rejected", "corrected", "withdrawn",
+    "deleted", "retried", "resent", "rerun", "cancelled", "echoed",
     "login", "logout", "account changed", "token changed", "access denied", "caller rejected", "tls failed",
 ]  # fmt: skip
 
@@ -61,6 +61,7 @@ EVENTS: dict[Name, Kind] = {
     "sent": Kind(TRANSFERRED, "R", failure=MINOR_FAILURE),
     "recalled": Kind(TRANSFERRED, "R"),
     "searched": Kind(QUERY, "E"),
+    "listed": Kind(ACCESSED, "R"),
     "viewed": Kind(ACCESSED, "R"),
     "exported": Kind(EXPORT, "R"),
     "uploaded": Kind(IMPORT, "C", failure=MINOR_FAILURE),

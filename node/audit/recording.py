@@ -51,6 +51,10 @@ def subjects_of(about: About) -> list[Subject]:
     return [about or Subject()]
 
 
+def as_stored(text: str) -> str:
+    return storable(text[:_LONGEST_TEXT])
+
+
 def new_event(
     name: Name, subject: Subject, actor: str, origin: str, failed: bool, details: dict[str, Any]
 ) -> dict[str, Any]:
@@ -61,7 +65,7 @@ def new_event(
         "event_code": kind.event.value,
         "action": kind.action,
         "outcome": kind.failure if failed else SUCCESS,
-        **{column: storable(text[:_LONGEST_TEXT]) for column, text in texts.items()},
+        **{column: as_stored(text) for column, text in texts.items()},
         "details": json.dumps(details),
     }
 

@@ -15,12 +15,6 @@ app = typer.Typer(help="Find studies, see their fate, and act on them. All of it
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-_COMMITMENTS = {
-    **dict.fromkeys(("due", "asked"), ", awaiting commitment"),
-    "committed": " and committed",
-    "unconfirmed": " but not committed",
-}
-
 
 @app.command("list")
 def list_studies(
@@ -34,16 +28,16 @@ def list_studies(
     """One line for each series of the latest studies."""
     from node.database import reading
     from node.operations.listing import summary
-    from node.operations.search import matching, note_search
+    from node.operations.search import matching, note_list
     from node.tables import State
 
     if state and state not in get_args(State):
         raise JawnodeError(f"There is no state {state!r}. Choose from: {', '.join(get_args(State))}.")
     caller, filters = caller_at(config), [*filter(None, [state]), *["flagged"] * flagged]
-    note_search(caller, search, filters)
     with reading(caller.sessions) as session:
         studies = matching(session, search, filters, limit=limit)
         rows = [summary(series) for study in studies for series in study.series]
+    note_list(caller, search, filters, studies)
     if as_json:
         typer.echo(json.dumps(rows, indent=2))
         return
@@ -69,6 +63,7 @@ def list_studies(
 def show(study: StudyArgument, config: ConfigOption = DEFAULT_CONFIG, as_json: JsonOption = False) -> None:
     """A study's series, with their timelines, results, deliveries and audit events."""
     from node.database import reading
+    from node.deliveries import fate
     from node.operations.listing import details
     from node.operations.search import find_study
     from node.tables import SHORT_ID
@@ -98,8 +93,8 @@ def show(study: StudyArgument, config: ConfigOption = DEFAULT_CONFIG, as_json: J
             for name, item in result["measurements"].items():
                 say(f"    {name}: {item['value']:g} {item['unit']}")
             for item in result["deliveries"]:
-                fate = f"{item['state']}{_COMMITMENTS.get(item['commitment'], '')}, {item['attempts']} attempt(s)"
-                say(f"    {item['file_name']} to {item['destination']}: {fate}", item["detail"])
+                words = f"{fate(item['state'], item['commitment'])}, {item['attempts']} attempt(s)"
+                say(f"    {item['file_name']} to {item['destination']}: {words}", item["detail"])
         for event in row["audit"]:
             result_id = event["details"].get("result_id")
             what = f"{f'result {result_id[:SHORT_ID]}' if result_id else 'images'} {event['name']} by {event['actor']}"

@@ -6,7 +6,7 @@ from dicom_io.errors import JawnodeError
 from node import deliveries
 from node.operations.caller import Caller, Conflict, NotFound, result_named, study_numbered
 from node.operations.possible import may_resend
-from node.operations.review import queue_or_refuse
+from node.operations.review import destinations_or_refuse
 from node.states import reopen
 from node.tables import Delivery, Series, Study
 from pipelines.registry import PIPELINES, registered
@@ -17,7 +17,7 @@ def _is_undelivered(series: Series) -> bool:
 
 
 def _unsent(series: Series) -> list[Delivery]:
-    results = series.current_results if series.state in ("sending", "delivered") else []
+    results = filter(may_resend, series.results) if series.state in ("sending", "delivered") else []
     return [item for result in results for item in result.deliveries if item.state in ("pending", "left out")]
 
 
@@ -50,16 +50,16 @@ def resend(caller: Caller, study_id: int, ids: Sequence[str] = (), destination: 
         if not chosen or not all(map(may_resend, chosen)):
             raise Conflict("Only a result that was sent or released, and that still stands, can be sent again.")
         for result in chosen:
-            queue_or_refuse(caller, result)
-            peers = {peer.ae_title: peer for peer in deliveries.destinations_of(result.series, caller.config)}
+            peers = {peer.ae_title: peer for peer in destinations_or_refuse(caller, result)}
             if destination and destination not in peers:
                 raise JawnodeError(f"Results of this study go to {', '.join(peers)}, and not to {destination!r}.")
-            for item in result.deliveries:
-                peer = peers.get(item.destination)
-                if peer and peer.takes(deliveries.file_of(item).kind) and destination in (None, peer.ae_title):
-                    deliveries.start_again(item)
-            due = [item.destination for item in result.deliveries if item.state == "pending"]
-            details = {"result_id": result.content["result_id"], "destinations": sorted(set(due))}
+            if not destination:
+                deliveries.queue(result, list(peers.values()))  # which also lets go of former destinations
+            due = deliveries.offer(result, [peers[destination]] if destination else peers.values(), again=True)
+            details = {
+                "result_id": result.content["result_id"],
+                "destinations": sorted({item.destination for item in due}),
+            }
             caller.record(session, "resent", result.series, **details)
             deliveries.summarise(result.series)
             count += len(due)

@@ -1,5 +1,6 @@
 """Who asks for an operation, and the ways in which one can be turned down."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -8,10 +9,11 @@ from sqlalchemy.orm import Session
 
 from dicom_io.errors import JawnodeError
 from node import audit
+from node.audit.listings import record_listed
 from node.audit.recording import About
 from node.config import Config
 from node.database import Sessions
-from node.tables import SHORT_ID, PublishedResult, Study
+from node.tables import SHORT_ID, PublishedResult, Series, Study
 
 LONGEST_NAME, LONGEST_REASON = 64, 500
 
@@ -45,6 +47,11 @@ class Caller:
     def looks(self, event: audit.Name, about: About = None, **details: Any) -> None:
         """For what only reads. A page that refreshes itself is recorded once in a while."""
         _looks(self.sessions).record(event, about, actor=self.name, origin=self.origin, **details)
+
+    def lists(self, query: str, shown: Iterable[Series]) -> None:
+        """What was asked for, and each patient in the answer."""
+        self.looks("searched", query=query)
+        record_listed(self.sessions, shown, actor=self.name, origin=self.origin)
 
 
 def one_line(words: str, what: str, longest: int = LONGEST_NAME) -> str:

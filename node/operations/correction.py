@@ -19,7 +19,7 @@ from node.database import reading
 from node.film_view import FilmView, view_film
 from node.operations.caller import Caller, Conflict, result_named, study_numbered
 from node.operations.details import rows
-from node.operations.possible import is_current, may_correct
+from node.operations.possible import film_of, is_current
 from node.operations.views import Point, TracingView
 from node.outcome import Correction, Result, values_of
 from node.states import reopen
@@ -108,10 +108,9 @@ def _traced(session: Session, caller: Caller, study_id: int, result_id: str) -> 
         raise JawnodeError("Only the tracing of a cephalogram can be corrected.")
     if not is_current(row):
         raise Conflict(f"Result {row.short_id} is no longer the film's latest. Look at the study again.")
-    paths = [instance.path for instance in row.series.instances if instance.uid == result.film_uid]
-    if not (may_correct(row) and paths):
+    if not (path := film_of(row)):
         raise Conflict("Retention has removed the film. Send or pull the study again.")
-    return _Traced(row.series, result, caller.config.data_dir / paths[0])
+    return _Traced(row.series, result, caller.config.data_dir / path)
 
 
 def _redraw(caller: Caller, traced: _Traced, moved: Points) -> _Redrawn:

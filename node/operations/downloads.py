@@ -94,7 +94,7 @@ def _kept(result: PublishedResult, caller: Caller) -> dict[Download, Path]:
 
 def _stem(result: PublishedResult) -> str:
     """A file that has left the dashboard must still say that it is not to be used."""
-    warning = f"-{result.standing.upper()}" * (result.standing != "cleared")
+    warning = "-FLAGGED" * bool(result.flag) if result.standing == "cleared" else f"-{result.standing.upper()}"
     return f"study-{result.series.study_id}-{result.short_id}{warning}"
 
 

@@ -4,16 +4,17 @@ import math
 import time
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, and_, bindparam, func, literal_column, select
-from sqlalchemy.orm import Session, selectinload
+from sqlalchemy.orm import Session, joinedload, selectinload
 
 from node.database import reading
 from node.operations.caller import Caller
 from node.operations.details import series_line
 from node.operations.search import SERIES_THAT_ARE
-from node.operations.views import Interval, Overview, Period, SeriesLine
+from node.operations.views import Interval, Overview, Period
 from node.tables import ACTIVE, AT_REST, Series
 
 _HOUR = 3600
@@ -33,7 +34,6 @@ class _Verdicts(NamedTuple):
 
 
 def overview(caller: Caller, period: Period = "day") -> Overview:
-    caller.looks("searched", query="[overview]")
     length, count = _INTERVALS[period]
     now = time.time()
     start = now - (now + time.localtime(now).tm_gmtoff) % length - (count - 1) * length  # on the local clock's hours
@@ -42,7 +42,8 @@ def overview(caller: Caller, period: Period = "day") -> Overview:
         parts = [_verdicts(session, since, since + length) for since in starts]
         waiting = select(Series.state, func.count(), func.min(Series.last_received_at)).where(Series.state.in_(ACTIVE))
         queue = session.execute(waiting.group_by(Series.state)).all()
-        return Overview(
+        latest = {name: _latest(session, condition) for name, condition in _NEEDING.items()}
+        figures = Overview(
             period=period,
             interval_seconds=length,
             intervals=[_interval(since, [part]) for since, part in zip(starts, parts, strict=True)],
@@ -53,8 +54,10 @@ def overview(caller: Caller, period: Period = "day") -> Overview:
                 name: session.scalars(select(func.count(Series.id)).where(condition)).one()
                 for name, condition in _NEEDING.items()
             },
-            **{name: _latest(session, condition) for name, condition in _NEEDING.items()},
+            **{name: list(map(series_line, some)) for name, some in latest.items()},
         )
+    caller.lists("[overview]", chain(*latest.values()))
+    return figures
 
 
 def _verdicts(session: Session, start: float, end: float) -> _Verdicts:
@@ -72,7 +75,7 @@ def _interval(start: float, parts: Sequence[_Verdicts]) -> Interval:
     )
 
 
-def _latest(session: Session, condition: ColumnElement[bool]) -> list[SeriesLine]:
+def _latest(session: Session, condition: ColumnElement[bool]) -> Sequence[Series]:
     latest = select(Series.id).where(condition).order_by(Series.study_id.desc()).limit(_LATEST)  # light to sort
     query = select(Series).where(Series.id.in_(session.scalars(latest).all())).order_by(Series.study_id.desc())
-    return [series_line(series) for series in session.scalars(query.options(selectinload(Series.results)))]
+    return session.scalars(query.options(selectinload(Series.results), joinedload(Series.study))).all()

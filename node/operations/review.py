@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from dicom_io.errors import JawnodeError
 from node import deliveries, flags
+from node.config import Peer
 from node.operations.caller import Caller, Conflict, reason_of, study_numbered
 from node.operations.possible import is_held, may_reject
 from node.outcome import Result
@@ -26,12 +27,16 @@ def _chosen(study: Study, ids: Sequence[str]) -> list[PublishedResult]:
     return [held[key] for key in dict.fromkeys(key[:SHORT_ID] for key in ids or held)]
 
 
-def queue_or_refuse(caller: Caller, result: PublishedResult) -> None:
+def destinations_or_refuse(caller: Caller, result: PublishedResult) -> list[Peer]:
+    """Those that take any of its objects."""
     series = result.series
     if not result.has_files(caller.config.data_dir):
         raise Conflict(f"Files of {result.short_id} are missing. A rerun makes them again, if the images are kept.")
-    if not deliveries.queue(result, deliveries.destinations_of(series, caller.config)):
+    kinds = [file.kind for file in Result.model_validate(result.content).files]
+    peers = [peer for peer in deliveries.destinations_of(series, caller.config) if any(map(peer.takes, kinds))]
+    if not peers:
         raise Conflict(f"The results_to of {', '.join(series.senders)} names no destination that takes it.")
+    return peers
 
 
 def release(caller: Caller, study_id: int, ids: Sequence[str], note: str = "") -> list[str]:
@@ -40,7 +45,7 @@ def release(caller: Caller, study_id: int, ids: Sequence[str], note: str = "") -
         chosen = _chosen(study_numbered(session, study_id), ids)
         for result in chosen:
             series, content = result.series, Result.model_validate(result.content)
-            queue_or_refuse(caller, result)
+            deliveries.queue(result, destinations_or_refuse(caller, result))
             result.standing, result.released_by = "cleared", caller.signature
             sent = [delivery for delivery in result.deliveries if delivery.state != "cancelled"]
             caller.record(

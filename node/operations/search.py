@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, and_, func, or_, select, tuple_
-from sqlalchemy.orm import Session, selectinload
+from sqlalchemy.orm import Session, immediateload, selectinload
 
 from dicom_io.errors import JawnodeError
 from node.database import reading
@@ -16,6 +16,7 @@ from node.tables import ACTIVE, PublishedResult, Series, Study, storable
 
 _MOST_WORDS, _LONGEST_TEXT = 8, 300
 _FEW = 2000
+_WITH_SERIES = selectinload(Study.series).options(selectinload(Series.results), immediateload(Series.study))
 _USUAL = ("delivered", "skipped")
 
 SERIES_THAT_ARE: dict[str, ColumnElement[bool]] = {
@@ -33,12 +34,13 @@ def find_studies(
     with reading(caller.sessions) as session:
         studies = matching(session, text, [only] if only else [], before=before, limit=limit + 1)
         lines = [study_line(study) for study in studies[:limit]]
-    note_search(caller, text, [only] if only else [])
+    note_list(caller, text, [only] if only else [], studies[:limit])
     return StudyPage(studies=lines, next=f"{lines[-1].received_at}_{lines[-1].id}" if studies[limit:] else None)
 
 
-def note_search(caller: Caller, text: str, filters: Sequence[str]) -> None:
-    caller.looks("searched", query=" ".join([*(f"[{name}]" for name in filters), text]).strip())
+def note_list(caller: Caller, text: str, filters: Sequence[str], shown: Sequence[Study]) -> None:
+    query = " ".join([*(f"[{name}]" for name in filters), text]).strip()
+    caller.lists(query, (series for study in shown for series in study.series))
 
 
 def matching(
@@ -54,7 +56,7 @@ def matching(
     if before:
         conditions.append(tuple_(Study.last_received_at, Study.id) < _place(before))
     query = select(Study).where(*conditions).order_by(Study.last_received_at.desc(), Study.id.desc()).limit(limit)
-    return session.scalars(query.options(selectinload(Study.series).selectinload(Series.results))).all()
+    return session.scalars(query.options(_WITH_SERIES)).all()
 
 
 def _with_words(session: Session, words: list[list[str]]) -> ColumnElement[bool]:

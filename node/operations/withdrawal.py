@@ -32,6 +32,11 @@ class Recall:
     detail: str = ""
     note_uid: str = ""
 
+    @property
+    def remaining_series(self) -> list[str]:
+        """Those that the destination may still show."""
+        return self.unsure_series + self.stored_series * (self.fate != "note stored")
+
 
 def withdraw(
     caller: Caller, study_id: int, ids: Sequence[str], reason: str, flagged: bool = False

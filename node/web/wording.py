@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
 
+from node import deliveries
 from node.operations.views import DeliveryView
 
 _PIPELINES = {"ct_mandible": "CT mandible", "cbct": "CBCT canals", "lateral_ceph": "Lateral cephalogram"}
@@ -18,11 +19,6 @@ _FILES = {
     "stl": "Encapsulated STL",
 }
 _UNITS = {"deg": "°", "mm3": " mm³", "": ""}
-_COMMITMENTS = {
-    **dict.fromkeys(("due", "asked"), "stored, awaiting commitment"),
-    "committed": "stored and committed",
-    "unconfirmed": "stored but not committed",
-}
 
 
 def time_zone() -> str:
@@ -60,12 +56,12 @@ def quantity(value: float, unit: str = "", digits: int = 2, sign: str = "") -> s
 
 
 def fate(delivery: DeliveryView) -> str:
-    return _COMMITMENTS.get(delivery.commitment or "", "stored") if delivery.state == "stored" else delivery.state
+    return deliveries.fate(delivery.state, delivery.commitment)
 
 
-def fates(deliveries: Sequence[DeliveryView]) -> list[tuple[str, str, int]]:
+def fates(objects: Sequence[DeliveryView]) -> list[tuple[str, str, int]]:
     """Each state, its words, and how many objects are in it."""
-    return [(*kind, count) for kind, count in Counter((item.state, fate(item)) for item in deliveries).items()]
+    return [(*kind, count) for kind, count in Counter((item.state, fate(item)) for item in objects).items()]
 
 
 FILTERS: dict[str, Callable[..., Any]] = {

@@ -96,13 +96,12 @@ def resend_result(visit: Operating, study_id: Number, result_id: ResultId, order
 def withdraw_result(visit: Withdrawing, study_id: Number, result_id: ResultId, order: Reason) -> Done:
     """Stop sending it, and ask each destination that has it to remove it."""
     recalls = withdrawal.withdraw(visit.caller, study_id, [result_id], order.reason)[result_id]
-    sentences, is_gone = [f"Result {result_id} is withdrawn."], True
+    sentences = [f"Result {result_id} is withdrawn."]
     for recall in recalls:
         sentences.append(withdrawal.describe(recall))
-        if left := recall.unsure_series + recall.stored_series * (recall.fate != "note stored"):
-            sentences.append(f"Delete these series there: {', '.join(left)}.")
-            is_gone = False
-    return Done(message=" ".join(sentences), ok=is_gone)
+        if recall.remaining_series:
+            sentences.append(f"Delete these series there: {', '.join(recall.remaining_series)}.")
+    return Done(message=" ".join(sentences), ok=not any(recall.remaining_series for recall in recalls))
 
 
 @router.get("/film", **_of_type("image/jpeg"))
