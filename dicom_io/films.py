@@ -1,6 +1,5 @@
 """From one DICOM image to a radiograph."""
 
-import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +8,7 @@ from pydicom import Dataset, uid
 from pydicom.pixels import apply_color_lut
 from xxhash import xxh3_128_digest
 
+from dicom_io.digests import digest_of
 from dicom_io.errors import InputError
 from dicom_io.film_spacing import aspect_of, magnification_of, spacing_of
 from dicom_io.findings import Declined
@@ -60,8 +60,8 @@ def read_film(header: Dataset) -> FilmSource | Declined:
         return Declined("refused", f"The header makes each pixel {aspect:.3g} times as tall as wide, which is wrong.")
     facts = (film.spacing, aspect, film.magnification, film.device, film.station)
     identity = (patient_identity(header), [text(header, keyword) for keyword in _IDENTIFIERS])
-    fingerprint = hashlib.sha256(repr((xxh3_128_digest(pixels.data), pixels.shape, facts, identity)).encode())
-    return FilmSource(film, header, display, fingerprint.hexdigest(), loss_caveats([header]))
+    fingerprint = digest_of((xxh3_128_digest(pixels.data), pixels.shape, facts, identity))
+    return FilmSource(film, header, display, fingerprint, loss_caveats([header]))
 
 
 def radiograph_of(header: Dataset, pixels: np.ndarray) -> Radiograph:

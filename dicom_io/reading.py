@@ -1,6 +1,5 @@
 """From the files of one series to a volume. Damaged and foreign images are left out and named."""
 
-import hashlib
 import math
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,6 +11,7 @@ from pathlib import Path
 from pydicom import Dataset
 
 from dicom_io.decoding import StackDecoder
+from dicom_io.digests import digest_of
 from dicom_io.errors import InputError
 from dicom_io.findings import Declined
 from dicom_io.frames import Frame, frames_of
@@ -92,7 +92,7 @@ class SeriesReader:
         context = [text(header, key) for key in ("StudyInstanceUID", "SeriesInstanceUID", "AccessionNumber")]
         contents = ([digests[index] for index in kept], geometry.positions.tolist(), frames[0].layout.tolist())
         identities = sorted(set(map(patient_identity, self._headers)))
-        fingerprint = hashlib.sha256(repr((contents, names, context, *identities)).encode()).hexdigest()
+        fingerprint = digest_of((contents, names, context, *identities))
         return Source(Volume(voxels[: len(kept)], geometry), frames, fingerprint, self._caveats(frames))
 
     def _note_damage(self, header: Dataset, problem: object) -> None:

@@ -1,6 +1,5 @@
 """Which scan a stack of slices was reconstructed from, and how finely, as far as its headers tell."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from itertools import product
 import numpy as np
 from pydicom import Dataset
 
+from dicom_io.digests import digest_of
 from dicom_io.frames import Frame
 from dicom_io.headers import image_type, is_lossy, patient_identity, text
 from dicom_io.stacking import SAME_PLACE_MM
@@ -74,7 +74,7 @@ def describe(stack: Sequence[Frame]) -> Reconstruction:
     return Reconstruction(
         series_uid=text(header, "SeriesInstanceUID"),
         series_number=text(header, "SeriesNumber").strip(),
-        space=hashlib.sha256(repr(space).encode()).hexdigest() if reference else "",
+        space=digest_of(space) if reference else "",
         date=text(header, "AcquisitionDate") or text(header, "AcquisitionDateTime")[:8] or text(header, "SeriesDate"),
         seconds=_when(headers),
         acquisitions=values("AcquisitionNumber"),

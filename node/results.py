@@ -1,11 +1,11 @@
 """From an analysis to a result: its identity, its files and its numbers."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 from importlib.metadata import version
 from typing import TypeVar
 
+from dicom_io.digests import digest_of
 from dicom_io.findings import Findings
 from dicom_io.writers.context import Context, Origin
 from dicom_io.writers.recount import recount_caveats
@@ -14,10 +14,6 @@ from node.encoding import Written
 from node.outcome import Outcome, Result, values_of
 
 S = TypeVar("S", bound=Origin)
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 def conclude(
@@ -34,13 +30,13 @@ def conclude(
     findings = replace(analysis.findings, caveats=caveats)
     keeps_empty_frames = task.policy.keep_empty_frames and bool(findings.segments)
     makers = (version("jawnode"), analysis.kind, analysis.model, analysis.settings, analysis.unvalidated)
-    job_id = _digest(source.fingerprint, *makers, *["every frame"] * keeps_empty_frames)
+    job_id = digest_of((source.fingerprint, *makers, *["every frame"] * keeps_empty_frames))
     replaces = outdone
     if previous := next((result for result in reversed(task.sent) if result.film_uid == film_uid), None):
         replaces = previous.replaces if previous.job_id == job_id else previous.result_id
     context = Context(
         source,
-        _digest(job_id, replaces),
+        digest_of((job_id, replaces)),
         f"jawnode {analysis.kind}",
         analysis.model,
         analysis.runtime,

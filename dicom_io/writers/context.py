@@ -1,6 +1,5 @@
 """What every result object shares: its identifiers, its maker, and the source's patient and study."""
 
-import hashlib
 import textwrap
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +13,7 @@ from pydicom.tag import BaseTag, Tag
 from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR, STR_VR
 from typing_extensions import TypeVar
 
+from dicom_io.digests import digest_of
 from dicom_io.findings import ObjectKind
 from dicom_io.headers import MANUFACTURER, read_header
 from dicom_io.reading import Source
@@ -41,7 +41,7 @@ _OF_AN_IMAGE = (
 
 def derived_uid(*parts: str) -> str:
     """The same parts always give the same UID, so a repeated step makes no second object (PS3.5 B.2)."""
-    return f"2.25.{int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:16])}"
+    return f"2.25.{int(digest_of(parts)[:32], 16)}"
 
 
 def _series_name(kind: ObjectKind, part: int) -> str:
