@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from node.config import Config
 from node.database import Sessions, quick_write
-from node.tables import Host, Role
+from node.site_tables import Host, Role
 
 _BEAT_SECONDS = 1
 

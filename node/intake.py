@@ -19,9 +19,9 @@ from node.config import Config
 from node.database import Sessions, database_file, quick_write
 from node.indexing import OWNER, Entry, Shortcut, index_values, indexed_path, record
 from node.seal import sealed_by, sealing
+from node.site_tables import Batch
 from node.slots import Slots
 from node.spool import Spool
-from node.tables import Batch
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ import time
 from sqlalchemy import delete, select
 
 from node.database import Sessions, quick_write, reading
+from node.site_tables import Removal
 from node.spool import Spool
-from node.tables import Removal
 
 
 def empty_bin(spool: Spool, sessions: Sessions) -> None:

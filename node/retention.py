@@ -12,8 +12,9 @@ from node import audit, metrics
 from node.config import Retention
 from node.database import Sessions, reading
 from node.removals import empty_bin
+from node.site_tables import Removal
 from node.spool import Spool
-from node.tables import ACTIVE, Instance, Kept, PublishedResult, Removal, Series, StateChange, Study
+from node.tables import ACTIVE, Instance, Kept, PublishedResult, Series, StateChange, Study
 
 log = logging.getLogger(__name__)
 

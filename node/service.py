@@ -19,9 +19,9 @@ from node.listeners import listening
 from node.loop import Loop
 from node.outbox import Outbox
 from node.pool import Pool
+from node.site_tables import Role
 from node.spool import Spool
 from node.status import pair, serving_lock
-from node.tables import Role
 from node.workflow import Executor, WorkQueue
 
 log = logging.getLogger(__name__)

@@ -9,8 +9,8 @@ from sqlalchemy.orm import Session
 from node.config import Config
 from node.hosts import leader_of, living_hosts
 from node.peer_checks import PeerCheck
+from node.site_tables import Role
 from node.status import WorkerStatus
-from node.tables import Role
 from pipelines.registry import PIPELINES
 
 

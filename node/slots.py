@@ -12,8 +12,8 @@ from threading import Lock
 from sqlalchemy import delete, select
 
 from node.database import Sessions, reading
+from node.site_tables import Batch
 from node.spool import Spool
-from node.tables import Batch
 
 _BATCH_FILES = 256
 

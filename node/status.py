@@ -14,8 +14,8 @@ from dicom_io.errors import JawnodeError
 from node.config import Config
 from node.database import Sessions, database_file, open_index, reading
 from node.hosts import living_hosts
+from node.site_tables import Host, Site
 from node.spool import sync
-from node.tables import Host, Site
 
 _LOCK_NAME, _TOKEN_NAME = "serving.lock", "postgresql-site"
 

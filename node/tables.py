@@ -14,7 +14,6 @@ State: TypeAlias = Literal["receiving", "queued", "processing", "settling", "sen
 AT_REST = get_args(Verdict)
 ACTIVE = tuple(state for state in get_args(State) if state not in AT_REST)
 Standing: TypeAlias = Literal["held", "cleared", "superseded", "withdrawn", "rejected"]
-Role: TypeAlias = Literal["all", "receiver", "worker"]
 Kept: TypeAlias = Literal["all", "results", "nothing"]
 SHORT_ID = 12  # characters of a result_id, by which people name it
 _ID = BigInteger().with_variant(Integer(), "sqlite")  # whose integers have 64 bits anyway
@@ -196,43 +195,3 @@ class StateChange(Base):
     reason: Mapped[str]
 
     series: Mapped[Series] = relationship(back_populates="changes")
-
-
-class Host(Base):
-    """A process of `jawnode serve`."""
-
-    __tablename__ = "host"
-
-    name: Mapped[str] = mapped_column(unique=True)  # its executor ID in DBOS
-    machine: Mapped[str]
-    role: Mapped[Role] = mapped_column(Text)
-    seen_at: Mapped[float]
-    studies_arriving: Mapped[list[str]] = mapped_column(JSON)
-    workers: Mapped[dict[str, Any]] = mapped_column(JSON)
-
-
-class Batch(Base):
-    """A folder that a receiver is filling with instances."""
-
-    __tablename__ = "batch"
-
-    folder: Mapped[str] = mapped_column(unique=True)
-    owner: Mapped[str]  # a host's name
-    syncs: Mapped[int] = mapped_column(default=0)  # counting up is how a receiver has SQLite sync its earlier rows
-
-
-class Removal(Base):
-    """Files and folders that are not in the index, and may still be on the disk."""
-
-    __tablename__ = "removal"
-
-    paths: Mapped[list[str]] = mapped_column(JSON)
-    due_at: Mapped[float] = mapped_column(server_default="0")
-
-
-class Site(Base):
-    """On PostgreSQL, one row that names the data folder."""
-
-    __tablename__ = "site"
-
-    token: Mapped[str]

@@ -22,9 +22,10 @@ from node.hosts import Heartbeat
 from node.housekeeping import sweep
 from node.intake import Intake
 from node.retention import apply_retention
+from node.site_tables import Batch, Host
 from node.spool import Spool
 from node.status import pair, serving_lock
-from node.tables import Batch, Host, Instance, PublishedResult, Series, StateChange, Study
+from node.tables import Instance, PublishedResult, Series, StateChange, Study
 from tests.support import small_volume
 from tests.trail import events
 

@@ -10,8 +10,9 @@ from node.config import Config
 from node.hosts import living_hosts
 from node.operations.caller import Caller, Conflict, reason_of, study_numbered
 from node.removals import empty_bin
+from node.site_tables import Removal
 from node.spool import Spool
-from node.tables import Delivery, Instance, PublishedResult, Removal, Series, StateChange, Study
+from node.tables import Delivery, Instance, PublishedResult, Series, StateChange, Study
 
 
 def delete(caller: Caller, study_id: int, reason: str) -> None:

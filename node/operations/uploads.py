@@ -16,9 +16,10 @@ from node.child import call_in_child
 from node.operations.caller import Caller
 from node.operations.views import Upload
 from node.removals import empty_bin
+from node.site_tables import Removal
 from node.spool import Spool
 from node.states import reopen
-from node.tables import Instance, Removal, Series, Study
+from node.tables import Instance, Series, Study
 from node.unpacking import Unpacked, UploadedSeries, unpack_upload
 
 _UNPACKING_SECONDS = 600
