@@ -1,5 +1,6 @@
 """What DICOM's network services share."""
 
+import errno
 import logging
 import socket
 import ssl
@@ -86,7 +87,8 @@ def association(ae_title: str, destination: Destination, contexts: list[Presenta
     except OSError as error:
         raise UnreachableError(f"{destination.host} cannot be reached ({error.strerror})") from error
     if link.is_rejected:
-        raise UnreachableError(f"it rejected the association; does it know the AE title {ae_title}?")
+        titles = f"it must be called {destination.ae_title}, and know {ae_title} at this address"
+        raise UnreachableError(f"it rejected the association; {titles}")
     if not link.is_established and not link.rejected_contexts:
         silence = f"no DICOM answer from {destination.host}:{destination.port}"
         raise UnreachableError(silence + _tls_trouble(destination, name))
@@ -94,6 +96,15 @@ def association(ae_title: str, destination: Destination, contexts: list[Presenta
         yield link
     finally:
         link.release()
+
+
+def why_not_listening(error: OSError) -> str:
+    cures = {
+        errno.EADDRINUSE: "Stop the program that has the port, or set another in the config.",
+        errno.EACCES: "A port below 1024 needs CAP_NET_BIND_SERVICE; see docs/deployment.md.",
+    }
+    cure = cures.get(error.errno or 0, "The host in the config must be an address of this machine, or 0.0.0.0.")
+    return f"{error.strerror}. {cure}"
 
 
 def offers(link: Association, sop_class: str) -> bool:

@@ -16,7 +16,7 @@ from dicom_io.arrival import Sink
 from dicom_io.commitment import Report, answer_report
 from dicom_io.errors import JawnodeError
 from dicom_io.link import Link
-from dicom_io.network import application_entity
+from dicom_io.network import application_entity, why_not_listening
 from dicom_io.server import Server, SharedContexts
 from dicom_io.tls import names_in
 
@@ -49,6 +49,7 @@ class Receiver:
         address: tuple[str, int],
         is_known: Callable[[Caller], bool],
         sink: Sink,
+        why_unknown: Callable[[Caller], str] = lambda _: "not a listed peer",
         may_store: Callable[[str], bool] = lambda _: True,
         take_report: Callable[[str, Report], bool] = lambda *_: False,
         on_rejection: Callable[[str, str, str], None] = lambda *_: None,
@@ -62,6 +63,7 @@ class Receiver:
         """
         self._on_rejection, self._on_tls_failure = on_rejection, on_tls_failure
         self._is_known, self._may_store, self._take_report = is_known, may_store, take_report
+        self._why_unknown = why_unknown
         self._new_link = partial(Link, sink=sink, idle_seconds=idle_seconds)
         self._entity = entity = application_entity(ae_title)
         entity.require_called_aet, entity.maximum_associations = True, max_associations
@@ -93,7 +95,8 @@ class Receiver:
                 on_tls_failure=self._on_tls_failure,
             )
         except OSError as error:
-            raise JawnodeError(f"Cannot listen for DICOM on {address[0]}:{address[1]}: {error.strerror}.") from error
+            host, port = address
+            raise JawnodeError(f"Cannot listen for DICOM on {host}:{port}: {why_not_listening(error)}") from error
         assert isinstance(server, Server)
         self._servers.append(server)
         Thread(target=server.serve_forever, args=[0.1], name="The DICOM listener", daemon=True).start()
@@ -121,13 +124,16 @@ class Receiver:
         title, connection = requestor.primitive.calling_ae_title, transport.socket
         try:
             names = names_in(connection.getpeercert() or {}) if isinstance(connection, ssl.SSLSocket) else None
-            if self._is_known(Caller(title, requestor.address, names)):
+            caller = Caller(title, requestor.address, names)
+            if self._is_known(caller):
                 if not self._may_store(title):
                     event.assoc.acceptor.supported_contexts = self._without_storage
                 return
+            cause = self._why_unknown(caller)
         except Exception:  # pynetdicom would log the error and let the caller in
             log.exception("Could not check the caller")
-        self._note_rejection(title, requestor.address, "not a listed peer")
+            cause = "it could not be checked"
+        self._note_rejection(title, requestor.address, cause)
         event.assoc.acse.send_reject(_PERMANENT, _BY_USER, _CALLING_TITLE_UNKNOWN)
         event.assoc.kill()
 

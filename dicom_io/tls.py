@@ -1,5 +1,6 @@
 """TLS 1.2 or later, in which each end proves itself with a certificate."""
 
+import os
 import ssl
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,9 @@ def tls_context(certificate: Path, key: Path, trusted: Path, *, server: bool) ->
     def no_password() -> str:
         raise JawnodeError(f"The TLS key {key} is encrypted. Store it without a password, for this user alone.")
 
+    for file in (certificate, key, trusted):
+        if not os.access(file, os.R_OK):
+            raise JawnodeError(f"{file} is missing, or this user may not read it. Check its name, owner and mode.")
     try:
         context.load_cert_chain(certificate, key, no_password)
     except OSError as error:

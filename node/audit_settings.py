@@ -6,14 +6,15 @@ from typing import Annotated, Self
 from pydantic import Field, StringConstraints
 
 from node.policy import Section
+from node.protocol_settings import Host, LocalPath
 
 _Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class Audit(Section):
-    key_file: Path | None = None  # by default these two are in the data folder
-    anchor_dir: Path | None = None
-    syslog_host: _Name | None = None
+    key_file: LocalPath | None = None  # by default these two are in the data folder
+    anchor_dir: LocalPath | None = None
+    syslog_host: Host | None = None
     syslog_port: Annotated[int, Field(ge=1, le=65535)] = 6514
     syslog_certificate_name: _Name | None = None  # by default, the host
 

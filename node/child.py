@@ -4,7 +4,9 @@ import multiprocessing
 import os
 import signal
 from collections.abc import Callable
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from threading import BoundedSemaphore, Thread
 from typing import TypeVar
 
@@ -24,7 +26,7 @@ def call_in_child(function: Callable[..., T], *arguments: object, seconds: float
         process = context.Process(target=_answer, args=(theirs, function, arguments), daemon=True)
         with ours:
             with theirs:
-                process.start()
+                start_shielded(process)
             try:
                 if not ours.poll(seconds):
                     raise InputError(f"Reading the file took longer than {seconds:g} s, and was stopped.")
@@ -47,6 +49,16 @@ def _answer(pipe: Connection, function: Callable[..., object], arguments: tuple[
         pipe.send(error)
     except Exception as error:  # a traceback could quote the file
         pipe.send(InputError(f"The file could not be read ({type(error).__name__})."))
+
+
+def start_shielded(process: BaseProcess) -> None:
+    """The child inherits the mask. Else a Ctrl-C during its imports, before `settle_in`, would print a traceback."""
+    resource_tracker.ensure_running()  # starting that would lift the mask
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        process.start()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def settle_in() -> None:

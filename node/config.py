@@ -1,5 +1,6 @@
 """The config file. Environment variables such as JAWNODE_DICOM__PORT override it."""
 
+import codecs
 import re
 import tomllib
 from ipaddress import IPv4Network, IPv6Network
@@ -12,16 +13,15 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from dicom_io.errors import JawnodeError
 from dicom_io.findings import ObjectKind
 from node.audit_settings import Audit
-from node.config_mistakes import explain
+from node.config_mistakes import explain, syntax_hint
 from node.policy import Kind, Policy, Section
-from node.protocol_settings import DicomProtocols, PeerProtocols, Tls, WebProtocols
+from node.protocol_settings import DicomProtocols, Host, LocalPath, PeerProtocols, Tls, WebProtocols
 
 TEMPLATE = Path(__file__).with_name("config_template.toml")
 
 AeTitle = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=16, pattern=r"^[ -\[\]-~]+$")
 ]
-Host = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Seconds = Annotated[float, Field(ge=0, le=86400)]
 Days = Annotated[float, Field(gt=0, le=36500)]
@@ -96,7 +96,7 @@ def _postgresql_url(url: SecretStr) -> SecretStr:
 class Config(BaseSettings, Policy):
     model_config = SettingsConfigDict(frozen=True, extra="forbid", env_prefix="JAWNODE_", env_nested_delimiter="__")
 
-    data_dir: Path = Path("jawnode-data")
+    data_dir: LocalPath = Path("jawnode-data")
     database_url: Annotated[SecretStr, AfterValidator(_postgresql_url)] | None = None
     takeover_seconds: Annotated[Seconds, Field(ge=2)] = 30
     settle_seconds: Seconds = 5
@@ -109,7 +109,7 @@ class Config(BaseSettings, Policy):
     limits: Limits = Limits()
     retention: Retention = Retention()
     runtime: Runtime = Runtime()
-    models: dict[Kind, Path] = {}
+    models: dict[Kind, LocalPath] = {}
     peers: tuple[Peer, ...] = ()
 
     @classmethod
@@ -153,7 +153,10 @@ class Config(BaseSettings, Policy):
 def load_config(path: Path) -> Config:
     """Relative paths in the file start at the file's own folder."""
     try:
-        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        content = path.read_bytes()
+        is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell writes
+        text = content.decode("utf-16" if is_wide else "utf-8-sig")
+        settings = tomllib.loads(text)
         if reserved := [key for key in settings if key.startswith("_")]:  # these would steer pydantic-settings
             raise ConfigError(f"{path} has mistakes:\n  {reserved[0]}: unknown setting")
         config = Config(**settings)
@@ -164,8 +167,7 @@ def load_config(path: Path) -> Config:
     except UnicodeError as error:
         raise ConfigError(f"{path} is not UTF-8 text. Save it again with UTF-8 as the encoding.") from error
     except tomllib.TOMLDecodeError as error:
-        hint = "Quotes and spaces must be plain ones, a path has / for \\, and a number has a point for a comma."
-        raise ConfigError(f"{path} is not valid TOML: {error}. {hint}") from error
+        raise ConfigError(f"{path} is not valid TOML: {error}. {syntax_hint(str(error), text)}") from error
     except ValidationError as error:
         raise ConfigError("\n  ".join([f"{path} has mistakes:", *explain(error, Config)])) from error
     except SettingsError as error:

@@ -2,6 +2,8 @@
 
 import difflib
 import os
+import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any, get_args
 
@@ -23,6 +25,19 @@ def explain(error: ValidationError, config: type[BaseModel]) -> Iterator[str]:
         if (variable := f"JAWNODE_{place.replace('.', '__').upper()}") in os.environ:
             place += f" (from the variable {variable})"
         yield f"{place}: {message}" if place else message
+
+
+def syntax_hint(message: str, text: str) -> str:
+    """The line itself is not quoted, since it may hold a password."""
+    if re.search("twice|overwrite", message):
+        return "A section or key may stand only once: change the first, and remove this one."
+    place = re.search(r"line (\d+)", message)
+    line = text.split("\n")[int(place[1]) - 1 if place else -1].partition("#")[0]
+    if odd := next((sign for sign in line if not (sign.isascii() or sign.isalpha())), None):
+        return f"That line has a {unicodedata.name(odd, 'special character').lower()}: type a plain one in its place."
+    if "\\" in line:
+        return "On this machine a path has / for \\."
+    return 'Text and addresses need "quotes", true and false are in lower case, and a number has a point for a comma.'
 
 
 def _hint(key: str, section: str, config: type[BaseModel]) -> str:

@@ -3,6 +3,7 @@
 On SQLite and on PostgreSQL alike, `sessions.begin()` holds the one write lock, so no caller needs row locks.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -61,7 +62,9 @@ def open_database(
     except CommandError as error:
         raise JawnodeError(f"{name} was written by a newer jawnode ({error}).") from error
     except sa.exc.DatabaseError as error:
-        raise JawnodeError(f"{name} cannot be opened: {' '.join(str(error.orig).split())}.") from error
+        is_barred = not server and not os.access(database_file(data_dir), os.R_OK | os.W_OK)
+        cure = " This user must be able to write to it and its folder: check their owner and mode." * is_barred
+        raise JawnodeError(f"{name} cannot be opened: {' '.join(str(error.orig).split())}.{cure}") from error
     return sessions
 
 

@@ -5,14 +5,13 @@ import socket
 import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from PIL import Image
-from pydicom import dcmread, uid
+from pydicom import Dataset, dcmread, uid
 from sqlalchemy import select
 
 from dicom_io.arrival import Received, Sink
@@ -45,22 +44,22 @@ def free_ports(count: int) -> list[int]:
         return [sockets.enter_context(socket.create_server((_LOOPBACK, 0))).getsockname()[1] for _ in range(count)]
 
 
-def generate_studies(folder: Path) -> dict[str, list[Path]]:
+def generate_studies(folder: Path, say: Callable[[str], None]) -> dict[str, list[Path]]:
     """By kind, which is also each patient's ID."""
-
-    def named(kind: str, description: str) -> dict[str, object]:
-        return {"PatientID": kind, "PatientName": f"Simulated^{kind}", "SeriesDescription": description}
-
-    studies = {
-        "ct_mandible": ct_images(head_ct(), **named("ct_mandible", "Simulated head CT")),
-        "cbct": ct_images(dental_cbct(), **named("cbct", "Simulated dental scan")),
-        "lateral_ceph": [dx_image(*average_film()[:2], **named("lateral_ceph", "Average of many films"))],
-        UNSUPPORTED: ct_images(limb_ct(), **named(UNSUPPORTED, "Simulated limb CT"), BodyPartExamined="EXTREMITY"),
+    recipes: dict[str, tuple[str, Callable[..., list[Dataset]]]] = {
+        "ct_mandible": ("Simulated head CT", lambda **tags: ct_images(head_ct(), **tags)),
+        "cbct": ("Simulated dental scan", lambda **tags: ct_images(dental_cbct(), **tags)),
+        "lateral_ceph": ("Average of many films", lambda **tags: [dx_image(*average_film()[:2], **tags)]),
+        UNSUPPORTED: ("Simulated limb CT", lambda **tags: ct_images(limb_ct(), **tags, BodyPartExamined="EXTREMITY")),
     }
-    for kind in studies:  # images of an earlier run would pass for a second study
-        for earlier in (folder / kind).glob("[0-9][0-9][0-9][0-9].dcm"):
+    studies = {}
+    for number, (kind, (description, images)) in enumerate(recipes.items(), 1):
+        say(f"Generating study {number} of {len(recipes)}: {description} ...")
+        for earlier in (folder / kind).glob("[0-9][0-9][0-9][0-9].dcm"):  # these would pass for a second study
             earlier.unlink()
-    return {kind: save_images(images, folder / kind) for kind, images in studies.items()}
+        tags = {"PatientID": kind, "PatientName": f"Simulated^{kind}", "SeriesDescription": description}
+        studies[kind] = save_images(images(**tags), folder / kind)
+    return studies
 
 
 def route(files: list[Path], sender: str, destination: Destination) -> None:
@@ -123,7 +122,7 @@ def run_demo(out: Path, say: Callable[[str], None], *, stay: bool = False) -> No
         is_known=lambda caller: caller.ae_title == "JAWNODE",
         sink=Sink(archive.keep),
     )
-    with closing(pacs), TemporaryDirectory(prefix="jawnode-demo-") as data_dir, ThreadPoolExecutor(1) as background:
+    with closing(pacs), TemporaryDirectory(prefix="jawnode-demo-") as data_dir:
         dicom_port, web_port = free_ports(2)
         # Not read from the environment, whose JAWNODE_ variables may describe a real node.
         config = Config.model_construct(
@@ -134,10 +133,10 @@ def run_demo(out: Path, say: Callable[[str], None], *, stay: bool = False) -> No
             web=Web(port=web_port),
             peers=(Peer(ae_title=_PACS, host=_LOOPBACK, port=pacs.port, accept_from=True),),
         )
-        say("Generating four studies, and starting a small PACS and the node on loopback ...")
-        inputs = background.submit(generate_studies, out / "inputs")
+        inputs = generate_studies(out / "inputs", say)
+        say("Starting a small PACS and the node on loopback ...")
         with running_node(config) as sessions:
-            for files in inputs.result().values():
+            for files in inputs.values():
                 say(f"The PACS routes {len(files)} image(s) from {files[0].parent} ...")
                 route(files, _PACS, Destination(config.dicom.ae_title, _LOOPBACK, dicom_port))
             _expect(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from dicom_io.errors import JawnodeError
+from dicom_io.network import why_not_listening
 from models.errors import ModelError
 from node.accounts.users import admins
 from node.audit.forwarding import problem_with_repository
@@ -33,7 +34,7 @@ def examine(config: Config) -> Iterator[Check]:
     try:
         yield from _index(config)
         serving = is_serving(config)
-    except JawnodeError as error:
+    except (JawnodeError, PermissionError) as error:
         serving = False
         yield Check("Database", "problem", str(error))
     dicom, web = config.dicom, config.web
@@ -52,11 +53,13 @@ def examine(config: Config) -> Iterator[Check]:
     if not any(peer.accept_from for peer in config.peers):
         yield Check("Peers", "note", "none has accept_from = true, so every sender is rejected")
     for title, peer in config.destinations.items():
-        problem, answer = problem_with(config, peer), "answers C-ECHO" if peer.port else "answers over DICOMweb"
-        yield Check(f"Peer {title}", "problem" if problem else "ok", problem or answer)
+        if problem := problem_with(config, peer):
+            yield Check(f"Peer {title}", "problem", f"{problem} (it must be running, and match its [[peers]] entry)")
+        else:
+            yield Check(f"Peer {title}", "ok", "answers C-ECHO" if peer.port else "answers over DICOMweb")
     try:
         yield from _models(config)
-    except ModelError as error:
+    except (ModelError, PermissionError) as error:
         yield Check("Models", "problem", str(error))
 
 
@@ -99,7 +102,7 @@ def _port(name: str, host: str, port: int) -> Check:
     try:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except OSError as error:
-        return Check(name, "problem", f"cannot listen on {host}:{port}: {error.strerror}")
+        return Check(name, "problem", f"cannot listen on {host}:{port}: {why_not_listening(error)}")
     return Check(name, "ok", f"{host}:{port} is free")
 
 

@@ -11,7 +11,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import selectinload
 
 from node import metrics
-from node.config import Config
+from node.config import Config, Peer
 from node.database import Sessions, reading
 from node.hosts import Heartbeat
 from node.intake import Intake
@@ -31,6 +31,7 @@ class Housekeeper:
     ) -> None:
         self._config, self._spool, self._sessions = config, spool, sessions
         self._intake, self._queue, self._heartbeat = intake, queue, heartbeat
+        self._minutes_to_echo: dict[str, int] = {}
 
     def recover_files(self) -> None:
         empty_bin(self._spool, self._sessions)  # first, or a deleted study could be entered again
@@ -43,7 +44,7 @@ class Housekeeper:
         """Each job runs at the start too, and each peer has its own, so that a silent one delays nothing."""
         jobs: list[tuple[Callable[[], object], float]] = [(self.recover_files, _MINUTE), (self._tidy, _HOUR)]
         for peer in self._config.destinations.values():
-            jobs.append((partial(check_peer, self._config, peer, self._sessions), 5 * _MINUTE))
+            jobs.append((partial(self._echo, peer), _MINUTE))
         scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
         for job, seconds in jobs:
             scheduler.add_job(job, "interval", seconds=seconds, next_run_time=datetime.now(UTC), name="housekeeping")
@@ -52,6 +53,11 @@ class Housekeeper:
             yield
         finally:
             scheduler.shutdown(wait=False)
+
+    def _echo(self, peer: Peer) -> None:
+        """Every five minutes; every minute while it is down, or it would be shown as down long after its return."""
+        minutes = self._minutes_to_echo.get(peer.ae_title, 1) - 1
+        self._minutes_to_echo[peer.ae_title] = minutes or (1 if check_peer(self._config, peer, self._sessions) else 5)
 
     def _tidy(self) -> None:
         if self._heartbeat.leads():

@@ -12,7 +12,7 @@ from node.commitments import take_report
 from node.config import Config
 from node.database import Sessions
 from node.intake import Intake
-from node.peers import check_protocols, is_known, own_context
+from node.peers import check_protocols, is_known, own_context, why_unknown
 from node.stow import Stow
 from node.web import Dashboard, serving
 
@@ -42,6 +42,7 @@ def listening(config: Config, sessions: Sessions, intake: Intake) -> Iterator[Li
             ae_title=dicom.ae_title,
             address=(dicom.host, dicom.port),
             is_known=partial(is_known, config),
+            why_unknown=partial(why_unknown, config),
             sink=sink,
             may_store=senders.__contains__,
             take_report=partial(take_report, sessions),

@@ -61,15 +61,25 @@ def own_context(config: Config, *, server: bool) -> ssl.SSLContext:
 
 
 def is_known(config: Config, caller: Caller) -> bool:
-    """An AE title is no secret, so the address must match too."""
+    return not why_unknown(config, caller)
+
+
+def why_unknown(config: Config, caller: Caller) -> str:
+    """Empty for a caller that may come in. An AE title is no secret, so the address must match too."""
     peer = next((peer for peer in config.peers if peer.ae_title == caller.ae_title), None)
-    if peer is None or not (peer.accept_from or peer.commitment):
-        return False
+    if peer is None:
+        return "not a listed peer; add this AE title under [[peers]]"
+    if not (peer.accept_from or peer.commitment):
+        return "its [[peers]] entry lacks accept_from = true"
     if peer.tls and caller.certified_names is None:
-        return False
+        return "its [[peers]] entry has tls = true, so it must call dicom.tls_port"
     if peer.certificate_name and peer.certificate_name.lower() not in (caller.certified_names or ()):
-        return False
-    address = ip_address(caller.address)
+        return "its certificate lacks the certificate_name of its [[peers]] entry"
+    return "" if _sends_from(peer, caller.address) else "that address is not its host, nor in its also_sends_from"
+
+
+def _sends_from(peer: Peer, origin: str) -> bool:
+    address = ip_address(origin)
     address = getattr(address, "ipv4_mapped", None) or address
     if any(address in network for network in peer.also_sends_from):
         return True

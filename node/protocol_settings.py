@@ -18,6 +18,23 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def _linux_path(path: Path) -> Path:
+    """Else patient data would go to a folder named "D:", or to one with the line break that "\\n" stands for."""
+    if re.search(r"^[A-Za-z]:|[\\\x00-\x1f]", str(path)):
+        raise ValueError("this looks like a Windows path; write one of this machine, with / and no drive letter")
+    return path
+
+
+def _bare_host(host: str) -> str:
+    if "/" in host or host.count(":") == 1:
+        raise ValueError("give only a name or an address; the port has a key of its own")
+    return host
+
+
+LocalPath = Annotated[Path, AfterValidator(_linux_path)]
+Host = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_bare_host)]
+
+
 def _studies_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.query:
@@ -38,9 +55,9 @@ def _password_hash(text: str) -> str:
 class Tls(Section):
     """PEM files."""
 
-    certificate: Path
-    key: Path
-    trusted: Path  # the authorities, or self-signed certificates, that vouch for peers
+    certificate: LocalPath
+    key: LocalPath
+    trusted: LocalPath  # the authorities, or self-signed certificates, that vouch for peers
 
     def within(self, folder: Path) -> Self:
         return self.model_copy(update={name: folder / path.expanduser() for name, path in self})
@@ -80,7 +97,7 @@ class PeerProtocols(Section):
     commitment_timeout_seconds: Annotated[float, Field(gt=0, le=7 * 86400)] = 3600
     rejection_notes: bool = False
     stow_url: Annotated[str, AfterValidator(_studies_url)] | None = None
-    stow_authorization_file: Path | None = None
+    stow_authorization_file: LocalPath | None = None
     stow_token_sha256: Annotated[str, StringConstraints(to_lower=True, min_length=64, max_length=64)] | None = None
 
     @model_validator(mode="after")

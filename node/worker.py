@@ -13,7 +13,7 @@ from dicom_io.errors import JawnodeError
 from models.errors import ModelError
 from models.runtimes.selection import Models, PassedOver
 from node import metrics
-from node.child import settle_in
+from node.child import settle_in, start_shielded
 from node.config import Config
 from node.loading import load_models
 from node.logs import start_logging
@@ -76,7 +76,7 @@ class Worker:
         self._process = context.Process(
             target=_serve_jobs, args=(childs_end, self._config, self._gpu, level), daemon=True
         )
-        self._process.start()
+        start_shielded(self._process)
         childs_end.close()
         self._warm = False
 

@@ -76,7 +76,7 @@ def test_a_mistake_in_the_environment_is_traced_to_it(tmp_path, monkeypatch):
         (TEXT + '[[peers]]\nae_title = "PACS"\nhost = "x"', "PACS is listed twice"),
         (TEXT.replace('"auto"', "auto"), "not valid TOML.*line"),
         (TEXT.replace('"JAWNODE"', '"KIEFERKNÖTCHEN"'), "only ASCII"),
-        (TEXT.encode("utf-16"), "not UTF-8"),
+        ("# Zürich".encode("cp1252"), "not UTF-8"),
         (TEXT + 'objects = ["dicom"]', "peers.1.objects.1: Input should be 'seg'"),
         ('holds.pipelines = ["ceph"]', "no pipeline 'ceph'.*: ct_mandible"),
         ('models.ceph = "folder"', "models.ceph: .here is no pipeline"),

@@ -66,7 +66,7 @@ def test_results_go_only_to_a_certified_peer_that_accepts_ours(head_result, tmp_
         ({"tls": True}, {}, "needs dicom.tls_port"),
         ({}, {"dicom": {"tls_port": 2762}, "tls": None}, r"needs a \[tls\] section"),
         ({}, {"web": {"tls": True}, "tls": {"key": "pacs.key"}}, "key values mismatch"),
-        ({}, {"web": {"tls": True}, "tls": {"trusted": "absent.pem"}}, "holds no PEM certificate"),
+        ({}, {"web": {"tls": True}, "tls": {"trusted": "absent.pem"}}, "absent.pem is missing"),
         ({"commitment": True}, {}, "needs a port"),
         ({"stow_token_sha256": TOKEN_SHA256}, {"web": {"host": "0.0.0.0"}}, "needs web.tls"),
         ({"stow_url": "http://pacs.test/studies", "stow_authorization_file": "a"}, {}, "must begin with https"),

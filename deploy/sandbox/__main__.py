@@ -53,9 +53,9 @@ def _require_free(*ports: int) -> None:
 
 
 def _load_demo() -> None:
-    say("Generating the demo's four studies, and storing them in Orthanc ...")
+    say("Orthanc gets the demo's four studies.")
     with TemporaryDirectory(prefix="jawnode-sandbox-") as scratch:
-        for files in generate_studies(Path(scratch)).values():
+        for files in generate_studies(Path(scratch), say).values():
             route(files, "SCANNER", Destination("PACS", _LOOPBACK, orthanc.DICOM_PORT))
 
 

@@ -2,13 +2,14 @@
 
 import gc
 import sys
+from typing import Annotated
 
 import typer
 
 from dicom_io.errors import JawnodeError
 from models.errors import ModelError
 from node.cli import audit, files, models, service, studies, users
-from node.cli.common import plain, problems
+from node.cli.common import in_words, plain, problems, say
 from node.tuning import tune_process
 
 app = typer.Typer(
@@ -26,12 +27,27 @@ app.add_typer(users.app, name="users")
 app.add_typer(users.tokens, name="tokens")
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"jawnode {version('jawnode')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the release.")] = False,
+) -> None:
+    """What comes before a command."""
+
+
 def main() -> None:
     tune_process()
     try:
         app()
     except (JawnodeError, ModelError, OSError) as error:
-        for line in f"Error: {error}".splitlines():
+        for line in f"Error: {in_words(error)}".splitlines():
             problems.print(plain(line), soft_wrap=True)
         sys.exit(1)
     finally:

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 DEFAULT_CONFIG = Path("jawnode.toml")
-ConfigOption = Annotated[Path, typer.Option("--config", metavar="FILE", help="The config file.")]
+ConfigOption = Annotated[Path, typer.Option("--config", metavar="FILE", readable=False, help="The config file.")]
 
 console, problems = Console(highlight=False), Console(stderr=True, highlight=False)
 
@@ -55,6 +55,24 @@ def activity() -> Iterator[Callable[[str], None]]:
     """One line that says what is going on. Only a terminal shows it."""
     with console.status("Starting") as line:
         yield lambda words: line.update(plain(words))
+
+
+def in_words(error: Exception) -> str:
+    """The system's complaint about a file, with the cure."""
+    if not isinstance(error, OSError) or not isinstance(error.filename, str | Path):
+        return str(error)
+    path = Path(error.filename).absolute()
+    if isinstance(error, PermissionError):
+        from node.audit import local_account
+
+        return f"Permission denied: {local_account()} may not use {path}. Check its owner and mode, and its folders'."
+    cures = {
+        FileExistsError: "Choose another name.",
+        FileNotFoundError: "Check the name, and that its folder exists.",
+        IsADirectoryError: "Name a file.",
+        NotADirectoryError: "Name a folder.",
+    }
+    return f"{path}: {error.strerror}. {cures.get(type(error), '')}".rstrip()
 
 
 def check_pipeline(kind: str | None) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from dicom_io.errors import JawnodeError
-from node.cli.common import DEFAULT_CONFIG, ConfigOption, coloured, print_table, say
+from node.cli.common import DEFAULT_CONFIG, ConfigOption, activity, coloured, print_table, say
 
 app = typer.Typer()
 
@@ -72,7 +72,7 @@ def status(config: ConfigOption = DEFAULT_CONFIG) -> None:
     settings = load_config(config)
     if not (hosts := serving_hosts(settings)):
         if not is_serving(settings):
-            raise JawnodeError("The node is not serving.")
+            raise JawnodeError("The node is not serving. Start its service, or run `jawnode serve`.")
         say("Starting.")
     for host in hosts:
         doing = "Serving." if host.workers or host.role == "receiver" else "Starting: the models are being loaded."
@@ -90,6 +90,10 @@ def doctor(config: ConfigOption = DEFAULT_CONFIG) -> None:
     from node.config import load_or_default
     from node.doctor import examine
 
-    checks = list(examine(load_or_default(config, optional=config == DEFAULT_CONFIG)))
+    settings, checks = load_or_default(config, optional=config == DEFAULT_CONFIG), []
+    with activity() as doing:
+        for check in examine(settings):
+            checks.append(check)
+            doing(f"Checking; done as far as: {check.name}")
     print_table(["Check", "", "Detail"], [[check.name, coloured(check.verdict), check.detail] for check in checks])
     raise typer.Exit(any(check.verdict == "problem" for check in checks))
