@@ -34,7 +34,8 @@ def find_studies(
     with reading(caller.sessions) as session:
         studies = matching(session, text, [only] if only else [], before=before, limit=limit + 1)
         lines = [study_line(study) for study in studies[:limit]]
-    note_list(caller, text, [only] if only else [], studies[:limit])
+        note_list(caller, text, [only] if only else [], studies[:limit])
+        session.expire_all()  # frees the results' curves now; in the rows' cycles they would add up to a long pause
     return StudyPage(studies=lines, next=f"{lines[-1].received_at}_{lines[-1].id}" if studies[limit:] else None)
 
 
