@@ -12,7 +12,8 @@ import numpy as np
 Array: TypeAlias = Any  # a NumPy array or a torch tensor, whichever the device holds
 T = TypeVar("T")
 
-_THREADS = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
+_HELPERS = min(4, os.cpu_count() or 1) - 1  # beside the calling thread
+_THREADS = ThreadPoolExecutor(max(1, _HELPERS))
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,17 @@ class Device:
 
     def for_each(self, work: Callable[[T], object], items: Iterable[T]) -> None:
         """Independent pieces of work. torch spreads each over its device itself; NumPy needs threads."""
-        list(_THREADS.map(work, items) if self.xp is np else map(work, items))
+        waiting = iter(list(items))  # which threads can share
+
+        def drain() -> None:
+            for item in waiting:
+                work(item)
+
+        helpers = [_THREADS.submit(drain) for _ in range(_HELPERS if self.xp is np else 0)]
+        drain()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
 
     def multiply(self, first: Array, second: Array, *, into: Array) -> None:
         """The matrix product. Only NumPy can write one straight into a part of an array."""

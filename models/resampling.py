@@ -5,6 +5,7 @@ runs on any device.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -121,32 +122,47 @@ def resample(
     Values are first clipped to `limits`. Outside the source they are the lower limit, or 0.
     """
     parts, matrices = zip(*(_weights(a, b, average=average) for a, b in zip(source, target, strict=True)), strict=True)
-    block = device.as_float(values[(..., *parts)])
-    if limits:
-        block = device.xp.clip(block, *limits)
-        block -= limits[0]
+
+    def above_the_floor(band: Array) -> Array:
+        if not limits:
+            return device.as_float(band)
+        clipped = device.xp.clip(device.as_float(band), *limits)
+        clipped -= limits[0]
+        return clipped
+
     # The axis that shrinks most goes first, which leaves the least for the others.
-    for axis in sorted(range(len(source)), key=lambda axis: matrices[axis].shape[0] / matrices[axis].shape[1]):
-        block = apply_matrix(matrices[axis], block, block.ndim - len(source) + axis, device)
+    axes = sorted(range(len(source)), key=lambda axis: matrices[axis].shape[0] / matrices[axis].shape[1])
+    block = values[(..., *parts)]
+    for axis in axes:
+        prepare = above_the_floor if axis == axes[0] else None
+        block = apply_matrix(matrices[axis], block, block.ndim - len(source) + axis, device, prepare)
     if limits:
         block += limits[0]
     return block
 
 
-def apply_matrix(matrix: np.ndarray, block: Array, axis: int, device: Device) -> Array:
-    """The matrix is a narrow band, so it is applied a few rows at a time, without the zeros beside them."""
+def apply_matrix(
+    matrix: np.ndarray, block: Array, axis: int, device: Device, prepare: Callable[[Array], Array] | None = None
+) -> Array:
+    """The matrix is a narrow band, so it is applied a few rows at a time, without the zeros beside them.
+
+    `prepare` turns a part of the block into floats, just before it is used and while it fits the cache.
+    """
     before, after = tuple(block.shape[:axis]), tuple(block.shape[axis + 1 :])
-    flat = block.reshape(math.prod(before), matrix.shape[1], math.prod(after))
-    result, weights = device.zeros((len(flat), len(matrix), flat.shape[2])), device.upload(matrix)
+    result, weights = device.zeros((math.prod(before), len(matrix), math.prod(after))), device.upload(matrix)
+    is_used, bands = matrix != 0, []
+    for first in range(0, len(matrix), _BAND_ROWS):
+        if (used := np.flatnonzero(is_used[first : first + _BAND_ROWS].any(0))).size:
+            bands.append((slice(first, first + _BAND_ROWS), slice(int(used[0]), int(used[-1]) + 1)))
 
-    def apply_band(first: int) -> None:
-        rows = slice(first, first + _BAND_ROWS)
-        if (used := np.flatnonzero(matrix[rows].any(0))).size:
-            columns = slice(int(used[0]), int(used[-1]) + 1)
-            if after:
-                device.multiply(weights[rows, columns], flat[:, columns], into=result[:, rows])
-            else:
-                device.multiply(flat[:, columns, 0], weights[rows, columns].T, into=result[:, rows, 0])
+    def apply_band(band: tuple[slice, slice]) -> None:
+        rows, columns = band
+        part = block[(*[slice(None)] * axis, columns)]
+        flat = (prepare(part) if prepare else part).reshape(len(result), -1, result.shape[2])
+        if after:
+            device.multiply(weights[rows, columns], flat, into=result[:, rows])
+        else:
+            device.multiply(flat[:, :, 0], weights[rows, columns].T, into=result[:, rows, 0])
 
-    device.for_each(apply_band, range(0, len(matrix), _BAND_ROWS))
+    device.for_each(apply_band, bands)
     return result.reshape(*before, len(matrix), *after)

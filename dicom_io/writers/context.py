@@ -3,7 +3,6 @@
 import textwrap
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Generic, Protocol
 
@@ -17,6 +16,7 @@ from dicom_io.digests import digest_of
 from dicom_io.findings import ObjectKind
 from dicom_io.headers import MANUFACTURER, read_header
 from dicom_io.reading import Source
+from dicom_io.release import VERSION
 
 UNVERIFIED = "Machine-made and unverified"
 
@@ -126,7 +126,7 @@ class Context(Generic[S]):
             "instance_number": instance,
             "manufacturer": MANUFACTURER,
             "manufacturer_model_name": self.algorithm,
-            "software_versions": (f"jawnode {version('jawnode')}", f"model {self.model_version}", self.runtime[:64]),
+            "software_versions": (f"jawnode {VERSION}", f"model {self.model_version}", self.runtime[:64]),
             "device_serial_number": "0",
         }
 

@@ -16,6 +16,7 @@ from pydicom.tag import Tag
 from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
 
 from dicom_io.findings import Code
+from dicom_io.headers import text
 from dicom_io.writers.items import code_attributes
 
 _ITEM_TAG = struct.pack("<HH", 0xFFFE, 0xE000)
@@ -69,9 +70,7 @@ def _attribute(keyword: str, value: Any) -> bytes:
 
 
 def reference(image: Dataset) -> bytes:
-    return element("ReferencedSOPClassUID", image.SOPClassUID) + element(
-        "ReferencedSOPInstanceUID", image.SOPInstanceUID
-    )
+    return b"".join(element(f"Referenced{name}", text(image, name)) for name in ("SOPClassUID", "SOPInstanceUID"))
 
 
 def as_element(keyword: str, value: bytes) -> RawDataElement:

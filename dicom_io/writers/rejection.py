@@ -1,13 +1,13 @@
 """A rejection note: the Key Object Selection that asks a PACS to hide objects (PS3.16 TID 2010)."""
 
 from collections.abc import Sequence
-from importlib.metadata import version
 
 import highdicom as hd
 from pydicom import Dataset, uid
 
 from dicom_io.findings import Code
 from dicom_io.headers import MANUFACTURER
+from dicom_io.release import VERSION
 from dicom_io.writers import raw
 from dicom_io.writers.context import derived_uid, identity_of
 from dicom_io.writers.document import references, start_document
@@ -34,7 +34,7 @@ def rejection_note(objects: Sequence[Dataset], title: Code, reason: str) -> Data
         instance_number=1,
         modality="KO",
         manufacturer=MANUFACTURER,
-        software_versions=f"jawnode {version('jawnode')}",
+        software_versions=f"jawnode {VERSION}",
         series_description="Rejection note",
         transfer_syntax_uid=uid.ExplicitVRLittleEndian,
     )

@@ -33,15 +33,15 @@ def look(film: Film, box: Box, network: Callable[[np.ndarray], np.ndarray], size
     is_negative = len(logits) > len(SYMBOLS) and bool(logits[-1].mean() > 0)
     logits = logits[: len(SYMBOLS)]
     cells = logits.shape[-1]
-    peaks = logits.max((1, 2), keepdims=True)
-    chances = np.exp(logits - peaks)
+    highest = np.unravel_index(logits.reshape(len(logits), -1).argmax(1), (cells, cells))
+    peaks = logits[np.arange(len(logits)), *highest]
+    chances = np.exp(logits - peaks[:, None, None])
     totals = chances.sum((1, 2))
     index = np.arange(cells, dtype=np.float32)
-    highest = np.unravel_index(logits.reshape(len(logits), -1).argmax(1), (cells, cells))
     rows, columns = (np.abs(index - place[:, None]) <= _NEAR_CELLS for place in highest)
-    near = chances * rows[:, :, None] * columns[:, None]
-    centres = np.stack([near.sum(2) @ index, near.sum(1) @ index], 1) / near.sum((1, 2))[:, None]
+    by_row, by_column = (chances @ columns[:, :, None])[..., 0] * rows, (rows[:, None] @ chances)[:, 0] * columns
+    centres = np.stack([by_row @ index, by_column @ index], 1) / by_row.sum(1, keepdims=True)
     down, across = ((index - centre[:, None]) ** 2 for centre in centres.T)
-    spreads = (chances * np.sqrt(down[:, :, None] + across[:, None])).sum((1, 2)) / totals / cells
+    spreads = np.vecdot(chances, np.sqrt(down[:, :, None] + across[:, None])).sum(1) / totals / cells
     points = box.low + (centres + 0.5) / cells * box.size
-    return Look(box, points, spreads, expit(peaks[:, 0, 0] + np.log(totals)), is_negative)
+    return Look(box, points, spreads, expit(peaks + np.log(totals)), is_negative)

@@ -34,11 +34,12 @@ def draw_plane(
 
     hu = ndimage.map_coordinates(volume.voxels, indices, np.float32, order=1, cval=window[0], prefilter=False)
     hu[np.isin(np.floor(indices[0]), volume.geometry.gaps)] = window[0]  # missing slices are not invented
-    picture = np.repeat(enlarged(np.interp(hu, window, (0, 255)).astype(np.uint8))[..., None], 3, 2)
+    picture = np.dstack([enlarged(np.interp(hu, window, (0, 255)).astype(np.uint8))] * 3)
     for segment in segments:
         within = indices - np.array([[part.start] for part in segment.window])
         share = ndimage.map_coordinates(segment.mask.view(np.uint8), within, np.float32, order=1, prefilter=False)
-        picture[boundary(enlarged(share) >= 0.5)] = segment.colour
+        if share.any():
+            picture.reshape(-1, 3)[np.flatnonzero(boundary(enlarged(share) >= 0.5))] = segment.colour
     return picture
 
 
