@@ -1,12 +1,12 @@
 """What this process alone knows. Labels come from fixed sets and from the config, never from DICOM."""
 
 from collections.abc import Iterable
-from importlib.metadata import version
 from itertools import product
 from typing import get_args
 
 from prometheus_client import Counter, Gauge, Info, disable_created_metrics
 
+from dicom_io.release import VERSION
 from models.runtimes.selection import Cause, RuntimeName
 from node.config import Config
 
@@ -31,7 +31,7 @@ STUDIES_OVERDUE = Gauge(
 
 def start_at_zero(config: Config) -> None:
     """Prometheus sees no increase in a series whose first sample is 1."""
-    _BUILD.info({"version": version("jawnode")})
+    _BUILD.info({"version": VERSION})
     for peer in config.peers:
         if peer.accept_from:
             _INSTANCES.labels(peer.ae_title)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from importlib.metadata import version
 from typing import TypeVar
 
 from dicom_io.digests import digest_of
 from dicom_io.findings import Findings
+from dicom_io.release import VERSION
 from dicom_io.writers.context import Context, Origin
 from dicom_io.writers.recount import recount_caveats
 from node.analysis import Analysis, Task
@@ -29,7 +29,7 @@ def conclude(
     caveats = (*analysis.findings.caveats, *source.caveats, *recount_caveats(analysis.findings, source))
     findings = replace(analysis.findings, caveats=caveats)
     keeps_empty_frames = task.policy.keep_empty_frames and bool(findings.segments)
-    makers = (version("jawnode"), analysis.kind, analysis.model, analysis.settings, analysis.unvalidated)
+    makers = (VERSION, analysis.kind, analysis.model, analysis.settings, analysis.unvalidated)
     job_id = digest_of((source.fingerprint, *makers, *["every frame"] * keeps_empty_frames))
     replaces = outdone
     if previous := next((result for result in reversed(task.sent) if result.film_uid == film_uid), None):

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.metadata import version
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from dicom_io.release import VERSION
 from node.audit.chain import chain_of
 from node.audit.recording import local_account, record
 from node.audit.table import AuditEvent
@@ -23,7 +23,7 @@ _DIGEST_LETTERS = 12
 def audited_run(config: Config, sessions: Sessions, role: str) -> Iterator[None]:
     account, failed = local_account(), True
     with sessions.begin() as session:
-        record(session, "started", actor=account, origin=account, role=role, version=version("jawnode"))
+        record(session, "started", actor=account, origin=account, role=role, version=VERSION)
         _note_settings(session, config, account)
     try:
         yield

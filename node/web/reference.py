@@ -1,7 +1,6 @@
 """The API's OpenAPI document, and a page drawn from it."""
 
 from functools import cache
-from importlib.metadata import version
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -9,6 +8,7 @@ from fastapi.openapi.utils import get_openapi
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 
+from dicom_io.release import VERSION
 from node.accounts.roles import roles_with
 from node.web import api
 from node.web.rendering import render
@@ -22,7 +22,7 @@ _ABOUT = "Everything that the dashboard does. Times are seconds since the epoch.
 @cache
 def _document() -> dict[str, Any]:
     routes = [route for part in api.ROUTERS for route in part.routes if isinstance(route, APIRoute)]
-    document = get_openapi(title="jawnode", version=version("jawnode"), description=_ABOUT, routes=routes)
+    document = get_openapi(title="jawnode", version=VERSION, description=_ABOUT, routes=routes)
     roles = {route.name: roles_with(right_for(route)) for route in routes}
     for methods in document["paths"].values():
         for operation in methods.values():

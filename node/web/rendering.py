@@ -1,11 +1,10 @@
 """Draws templates. Everything is escaped, and nothing is ever marked as safe."""
 
-from importlib.metadata import version
-
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from dicom_io.release import VERSION
 from node.accounts.roles import TITLES
 from node.web import wording
 
@@ -18,7 +17,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= wording.FILTERS
-_templates.globals |= {"ROLES": TITLES, "VERSION": version("jawnode"), "time_zone": wording.time_zone}
+_templates.globals |= {"ROLES": TITLES, "VERSION": VERSION, "time_zone": wording.time_zone}
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
