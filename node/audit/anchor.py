@@ -31,6 +31,6 @@ def read_anchor(folder: Path) -> Mark:
 
 
 def move_anchor(folder: Path, mark: Mark) -> None:
-    (folder / f"{mark.number}-{mark.signature}").touch()
+    (folder / f"{mark.number}-{mark.signature}").touch(0o600)  # a command has its user's umask
     for _, name in sorted(_marks(folder).items())[:-1]:
         (folder / name).unlink(missing_ok=True)
