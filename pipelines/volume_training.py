@@ -80,7 +80,8 @@ class Prepared:
         cls, sources: Sequence[Source], preparation: Preparation, *, settings: object, work: Path, progress: Progress
     ) -> "Prepared":
         folders = [work / f"examples-{digest(source.fingerprint, settings, _EXAMPLE_FORMAT)}" for source in sources]
-        with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"), initializer=_use_one_thread) as pool:
+        pool = ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"), initializer=_use_one_thread)
+        try:
             jobs = [
                 pool.map(partial(_prepare, preparation=preparation, folder=folder), source.cases, chunksize=4)
                 for source, folder in zip(sources, folders, strict=True)
@@ -88,6 +89,8 @@ class Prepared:
             for source, results in zip(sources, jobs, strict=True):
                 for done, _ in enumerate(results, 1):
                     progress(f"Preparing {source.name}", done, len(source.cases), "")
+        finally:
+            pool.shutdown(cancel_futures=True)  # Ctrl-C must not wait for the whole queue
         return cls(sources, folders)
 
     def groups(self, stage: str) -> Groups:

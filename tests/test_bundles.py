@@ -134,5 +134,5 @@ def test_a_choice_that_would_have_no_effect_is_refused(site, tmp_path):
     for command in (["use", "cbct", "shipped"], ["fetch", "dentalsegmentator"], ["add", tmp_path / "own", "--use"]):
         with pytest.raises(JawnodeError, match="outranks"):
             site.models(*command)
-    with pytest.raises(JawnodeError, match="no pipeline canal"):
+    with pytest.raises(JawnodeError, match="no pipeline 'canal'"):
         site.models("use", "canal", "shipped")

@@ -271,7 +271,7 @@ def test_a_nameless_cbct_reaches_no_pacs_until_a_named_reviewer_releases_it(node
     assert node.delivers(series_uid, pacs).reason.startswith("Released by Dr Ünal. Not validated")
     assert pacs.modalities == {"SEG", "SR", "OT", "M3D"}
     assert all("UNVALIDATED" in result.SeriesDescription for result in pacs.stored)
-    exported, released = node.shown(series)["audit"]
+    exported, released = (event for event in node.shown(series)["audit"] if event["name"] in ("exported", "released"))
     assert (exported["name"], released["name"], released["actor"]) == ("exported", "released", "Dr Ünal")
     assert sorted(released["details"]["sop_uids"]) == sorted(node.objects(series_uid))
     assert "Ünal" not in node.log.read_text()

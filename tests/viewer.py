@@ -10,7 +10,7 @@ from pydicom import uid
 
 _YES = "[data-cy=yes-hydrate-btn]"
 _NEXT = "[data-cy=viewport-pane] .flex.h-6 > div.cursor-pointer:last-child > svg"
-_PATIENCE_SECONDS = 90
+_PATIENCE_SECONDS, _LABEL_SECONDS = 90, 20
 _VALUE = re.compile(r"(?:(?P<name>.*): )?(?P<value>\S*) (?P<unit>mm3|mm|px|deg|°|%)(?: [A-Za-z]+)?")
 _WORDS = re.compile(r".*: |363698007: .*")  # a comment; a landmark, under the code for a finding site
 _UNITS = {"°": "deg", "mm³": "mm3"}
@@ -61,6 +61,10 @@ class ViewerError(AssertionError):
     pass
 
 
+class NeverShownError(ViewerError):
+    pass
+
+
 @dataclass(frozen=True)
 class Reading:
     stage: str  # "preview", or "tracked" after the answer Yes
@@ -85,6 +89,13 @@ class Viewer:
 
     def look_at(self, result):
         """Every number that OHIF shows for a SEG, an SR or a Secondary Capture."""
+        try:
+            return self._open(result)
+        except NeverShownError:  # on a busy machine OHIF can lose a race of its own, and opens a report with no label
+            self._study = None
+            return self._open(result)
+
+    def _open(self, result):
         self._enter(result.StudyInstanceUID)
         shown = self._until("uid => seriesOf(uid)?.displaySetInstanceUID", result.SeriesInstanceUID)
         self._page.locator(f"#thumbnail-{shown}").dblclick()
@@ -128,7 +139,7 @@ class Viewer:
         return [Reading(stage, groups[label], "Volume", it["value"], _UNITS[it["unit"]]) for label, it in volumes]
 
     def _report(self, report):
-        self._until("labels().length")
+        self._until("labels().length", seconds=_LABEL_SECONDS)
         if self._page.evaluate("uid => seriesOf(uid).isRehydratable", report.SeriesInstanceUID):
             readings = self._labels(report, "preview")
             self._page.click(_YES)
@@ -165,13 +176,13 @@ class Viewer:
         self._photograph(report, "tracked")
         return [_reading("tracked", "", line, name) for name, *lines in listed for line in set(lines) - {name}]
 
-    def _until(self, condition, argument=None):
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+    def _until(self, condition, argument=None, seconds=_PATIENCE_SECONDS):
+        deadline = time.monotonic() + seconds
         while not (value := self._page.evaluate(condition, argument)):
             self._raise_errors()
             if time.monotonic() > deadline:
                 self._page.screenshot(path=self._screenshots / "stuck.png")
-                raise ViewerError(f"OHIF never came to {condition}")
+                raise NeverShownError(f"OHIF never came to {condition}")
             self._page.wait_for_timeout(100)
         return value
 

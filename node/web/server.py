@@ -17,7 +17,7 @@ from dicom_io.errors import JawnodeError
 from dicom_io.receiver import DRAIN_SECONDS
 from dicom_io.tls import CIPHERS
 from node import monitoring
-from node.config import Config
+from node.config import Config, Web
 from node.peers import own_context
 from node.web.entrance import Dashboard
 
@@ -63,6 +63,14 @@ def quiet_app(*routers: APIRouter) -> FastAPI:
     return app
 
 
+def _announce(web: Web) -> None:
+    if closed := web.why_closed():
+        log.warning(closed)
+        return
+    host = socket.gethostname() if web.host in ("0.0.0.0", "::") else f"[{web.host}]" if ":" in web.host else web.host
+    log.info("The dashboard is at %s://%s:%d/", "https" if web.tls else "http", host, web.port)
+
+
 @contextmanager
 def serving(config: Config, routers: Sequence[APIRouter] = (), dashboard: Dashboard | None = None) -> Iterator[None]:
     host, port, tls = config.web.host, config.web.port, config.tls if config.web.tls else None
@@ -71,15 +79,6 @@ def serving(config: Config, routers: Sequence[APIRouter] = (), dashboard: Dashbo
     app = quiet_app(monitoring.router, *routers)
     if dashboard:
         app.router.default = dashboard
-        if closed := config.web.why_closed():
-            log.warning(closed)
-        else:
-            log.info(
-                "The dashboard is at %s://%s:%d/",
-                "https" if tls else "http",
-                f"[{host}]" if ":" in host else host,
-                port,
-            )
     settings = uvicorn.Config(
         app,
         http=_Connection,
@@ -105,6 +104,8 @@ def serving(config: Config, routers: Sequence[APIRouter] = (), dashboard: Dashbo
             f"Cannot serve the dashboard and metrics on {host}:{port}: {error.strerror}. Change [web] in the config."
         ) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # else each answer waits 40 ms for an ACK
+    if dashboard:
+        _announce(config.web)
     server = uvicorn.Server(settings)
     thread = Thread(target=server.run, args=[[listener]], name="The web server", daemon=True)
     with listener:

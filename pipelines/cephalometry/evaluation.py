@@ -9,6 +9,7 @@ import numpy as np
 from dicom_io.findings import Declined, Findings
 from dicom_io.radiograph import Radiograph, Spacing
 from models.bundle import Evidence
+from models.progress import Progress
 from models.runtimes.base import Model
 from pipelines.cephalometry.agreement import agreement, icc
 from pipelines.cephalometry.bland_altman import draw_plot
@@ -35,9 +36,18 @@ class _Errors:
     flagged: np.ndarray
 
 
-def evaluate(films: Sequence[LabelledFilm], model: Model, dataset: str, plots: Path | None = None) -> Evaluation:
+def evaluate(
+    films: Sequence[LabelledFilm],
+    model: Model,
+    dataset: str,
+    plots: Path | None = None,
+    progress: Progress = lambda *_: None,
+) -> Evaluation:
     """`plots` is a folder for the Bland-Altman plots and the pictures of the worst films."""
-    results = [_result(film, model) for film in films]
+    results = []
+    for film in films:
+        results.append(_result(film, model))
+        progress(f"Evaluating {dataset}", len(results), len(films), "")
     if plots:
         draw_worst(films, results, _landmark_errors(films, results).real, plots)
     return score(films, results, dataset, plots)

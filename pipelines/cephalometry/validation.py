@@ -11,9 +11,8 @@ from pipelines.scorecard import Evaluation
 
 
 def validate(materials: Materials, model: Model, progress: Progress) -> Iterator[Evaluation]:
-    for done, folder in enumerate(materials.data):
-        progress("Evaluating sets of films", done, len(materials.data), "")
+    for folder in materials.data:
         films, known, name = read_films(folder, "validation"), Unseen(model.bundle), folder.resolve().name
         for film in films:
             known.check(film.name, film.pixels())
-        yield evaluate(films, model, name, materials.plots and materials.plots / name)
+        yield evaluate(films, model, name, materials.plots and materials.plots / name, progress)
