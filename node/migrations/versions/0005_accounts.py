@@ -1,5 +1,7 @@
 """Accounts, their logins and tokens, and the count of wrong passwords."""
 
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -21,7 +23,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_account")),
         sa.UniqueConstraint("name", name=op.f("uq_account_name")),
     )
-    credentials = {
+    credentials: dict[str, dict[str, sa.types.TypeEngine[Any]]] = {
         "login": {"began_at": sa.Double(), "active_at": sa.Double()},
         "token": {"label": sa.Text(), "expires_at": sa.Double()},
     }
