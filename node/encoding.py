@@ -49,14 +49,18 @@ class Encoder:
             stls = self._save("stl", write_stls(findings, context))
             return Written(surfaces + stls, exports=self.plain_stls(findings, geometry, context.marking))
 
-        return side_by_side(outlines, lambda: self._capture(findings, context, describe(geometry)), meshes)
+        def capture() -> Written:
+            return self._capture(draw(findings, context, describe(geometry)), findings, context)
+
+        return side_by_side(outlines, capture, meshes)
 
     def film(self, findings: Findings, context: Context[FilmSource]) -> Written:
         def annotations() -> Written:
             report = self._save("sr", [write_film_report(findings, context)])
             return Written(report + self._save("pr", [write_presentation(findings, context)]))
 
-        return side_by_side(annotations, lambda: self._capture(findings, context))
+        picture = draw(findings, context)  # first: its many short steps would each wait for the writers
+        return side_by_side(annotations, lambda: self._capture(picture, findings, context))
 
     def plain_stls(self, findings: Findings, geometry: Geometry, marking: str) -> tuple[str, ...]:
         wanted = {f"{item.slug}.stl": item for item in findings.segments if item.surface and self.exports}
@@ -71,8 +75,7 @@ class Encoder:
         Image.fromarray(picture).save(self.folder / name, compress_level=1)
         return (name,)
 
-    def _capture(self, findings: Findings, context: Context[Origin], *source: str) -> Written:
-        picture = draw(findings, context, *source)
+    def _capture(self, picture: np.ndarray, findings: Findings, context: Context[Origin]) -> Written:
         return Written(
             self._save("sc", [write_capture(picture, findings, context)]), exports=self.plain_picture(picture)
         )

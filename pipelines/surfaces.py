@@ -9,6 +9,7 @@ from skimage.measure import marching_cubes
 
 from dicom_io.findings import Surface
 from models.resampling import bounds, crop
+from pipelines.child_processes import in_a_child
 from pipelines.decimator import decimate
 from pipelines.fields import Field
 
@@ -97,7 +98,7 @@ def smoothed(surface: Surface) -> Surface:
 
 def decimated(surface: Surface) -> Surface:
     for tolerance_mm in (TOLERANCE_MM, TOLERANCE_MM / 2, TOLERANCE_MM / 5):
-        fewer = _without_fins(Surface(*decimate((surface.vertices, surface.triangles), tolerance_mm)), tolerance_mm)
+        fewer = _without_fins(in_a_child(decimate, surface, tolerance_mm), tolerance_mm)
         # The decimator can pinch a thin wall shut, or shrink a small shell to nothing, which changes Euler's number.
         if _euler_number(fewer) == _euler_number(surface) and is_watertight(fewer.triangles):
             return fewer

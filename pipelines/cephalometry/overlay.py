@@ -15,7 +15,7 @@ from pipelines.pictures.style import INK, WARNING, write
 LINE, POINT = (110, 214, 255), (255, 214, 92)
 _MARGIN = 1.36  # the picture's side over the face's
 _FINER = 2  # lines are drawn this much larger and then reduced, which smooths them
-_LABEL_PX, _RULER_MM = 17, 20
+_LINE_PX, _LABEL_PX, _RULER_MM = 2, 17, 20
 # Where each label stands, in degrees clockwise from straight ahead, so that neighbours keep clear of one another.
 _BEARINGS = {
     "S": 250, "N": 250, "Or": 270, "Po": 200, "A": 20, "B": 0, "Pog": 190, "Gn": 50, "Me": 110, "Go": 150, "R": 0,
@@ -37,11 +37,7 @@ def draw_overlay(
         return np.asarray((pixels * (1, film.aspect) - box.low[::-1]) * zoom)
 
     picture = _greys(Film(film.pixels, film.aspect), box, side, is_negative).convert("RGB")
-    lines = Image.new("L", (_FINER * side, _FINER * side))
-    pen = ImageDraw.Draw(lines)
-    for line in findings.lines:
-        pen.line((placed(line) * _FINER - 0.5).round().ravel().tolist(), 255, 4)
-    picture.paste(LINE, mask=lines.reduce(_FINER))
+    _draw_lines(picture, [placed(line) for line in findings.lines])
 
     forwards = 1 if faces_right(points) else -1
     for landmark, (x, y) in zip(findings.landmarks, placed(points), strict=True):
@@ -59,6 +55,18 @@ def draw_overlay(
             ruler.line([(16, side - 16), (16 + _RULER_MM / column_mm * zoom, side - 16)], fill, width)
         write(picture, (16, side - 32), f"{_RULER_MM} mm", INK, 15, outline=2)
     return picture
+
+
+def _draw_lines(picture: Image.Image, lines: list[np.ndarray]) -> None:
+    if not lines:
+        return
+    ends = np.concatenate(lines).clip(0, picture.size)
+    corner = ends.min(0).astype(int) - _LINE_PX
+    mask = Image.new("L", tuple(_FINER * (ends.max(0).astype(int) + _LINE_PX + 1 - corner)))
+    pen = ImageDraw.Draw(mask)
+    for line in lines:
+        pen.line(((line - corner) * _FINER - 0.5).round().ravel().tolist(), 255, _FINER * _LINE_PX)
+    picture.paste(LINE, tuple(corner), mask.reduce(_FINER))
 
 
 def _greys(film: Film, box: Box, side: int, is_negative: bool) -> Image.Image:

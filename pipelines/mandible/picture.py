@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw
 
 from dicom_io.findings import Findings, Segment
 from dicom_io.volume import Geometry, Volume
+from pipelines.child_processes import in_a_child
 from pipelines.mandible.curves import CAUDOLATERAL, DENTAL, HEIGHTS
 from pipelines.mandible.labels import BONE
 from pipelines.pictures.planes import draw_plane
@@ -29,18 +30,19 @@ def draw_sheet(volume: Volume, findings: Findings, provenance: Sequence[str]) ->
 
     def shape(view: View, title: str, segments: Sequence[Segment]) -> Image.Image:
         curves = [(it.points, _CURVE_COLOURS[it.name]) for it in findings.curves if it.segment == segments[0].label]
-        panel = annotated(view.render(segments, curves), title, view.camera, None)
+        surfaces = [(segment.surface, segment.colour) for segment in segments if segment.surface]
+        panel = annotated(in_a_child(view.render, surfaces, curves), title, view.camera, None)
         if segments[0].is_planning:
             write(panel, (PANEL[0] - 10, 8), "Planning geometry", WARNING, 17, "ra", outline=2)
         return panel
 
-    with ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(2) as pool:
+        shapes = [pool.submit(shape, front, _ORIGINAL if plans else "From the front right", anatomy)]
+        shapes += [pool.submit(shape, front, _short_name(plan), [plan]) for plan in plans]
+        shapes.append(pool.submit(shape, side, "From the left", anatomy))
         # The bone is outlined last, so that a variant shows only where it differs.
-        planes = pool.submit(_planes, volume, [*plans[::-1], *anatomy], points)
-        shapes = [shape(front, _ORIGINAL if plans else "From the front right", anatomy)]
-        shapes += [shape(front, _short_name(plan), [plan]) for plan in plans]
-        shapes.append(shape(side, "From the left", anatomy))
-    panels = [*planes.result(), *shapes]
+        planes = _planes(volume, [*plans[::-1], *anatomy], points)
+    panels = [*planes, *(job.result() for job in shapes)]
     if findings.measurements:
         panels.append(_heights(findings, [anatomy[0], *plans]))
     return compose(tiled([*panels, _volumes(findings, provenance)], columns=3), findings)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from dicom_io.findings import Segment, Surface
+from dicom_io.findings import Surface
 from pipelines.pictures.style import CARD, Colour
 from pipelines.raster import rasterise, signed_areas
 
@@ -37,17 +37,18 @@ class View:
         mm_per_pixel = max(float((np.ptp(seen[:2], axis=1) / size).max()) * 1.18, 0.1)
         return cls(camera, (seen.min(1) + seen.max(1)) / 2, mm_per_pixel, size)
 
-    def render(self, segments: Sequence[Segment], curves: Sequence[tuple[np.ndarray, Colour]] = ()) -> np.ndarray:
+    def render(
+        self, shapes: Sequence[tuple[Surface, Colour]], curves: Sequence[tuple[np.ndarray, Colour]]
+    ) -> np.ndarray:
         width, height = self.size
         picture, depths = np.full((height * width, 3), CARD, np.uint8), np.full(height * width, np.inf, np.float32)
-        for segment in segments:
-            if segment.surface:
-                hits = rasterise(self._facing_corners(segment.surface), (height, width))
-                pixels, (depth, shade) = hits.rows * width + hits.columns, hits.values.T
-                np.minimum.at(depths, pixels, depth)
-                nearest = depth == depths[pixels]
-                tint = (0.55 * np.array(segment.colour) + 0.45 * 255).astype(np.float32)
-                picture[pixels[nearest]] = np.outer(shade[nearest], tint).clip(0, 255)
+        for surface, colour in shapes:
+            hits = rasterise(self._facing_corners(surface), (height, width))
+            pixels, (depth, shade) = hits.rows * width + hits.columns, hits.values.T
+            np.minimum.at(depths, pixels, depth)
+            nearest = depth == depths[pixels]
+            tint = (0.55 * np.array(colour) + 0.45 * 255).astype(np.float32)
+            picture[pixels[nearest]] = np.outer(shade[nearest], tint).clip(0, 255)
         for points, colour in curves:
             along = np.linspace(0, len(points) - 1, 20 * len(points))
             row, column, depth = (np.interp(along, range(len(points)), part) for part in self._projected(points).T)
