@@ -55,4 +55,5 @@ def _parts(point: str) -> list[str]:
 
 
 def locate(points: tuple[str, ...], landmarks: np.ndarray) -> np.ndarray:
-    return np.array([landmarks[[SYMBOLS.index(part) for part in _parts(point)]].mean(0) for point in points])
+    members = ([landmarks[SYMBOLS.index(part)] for part in _parts(point)] for point in points)
+    return np.array([sum(parts) / len(parts) for parts in members])
