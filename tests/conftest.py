@@ -80,12 +80,15 @@ def postgres():
         yield server
 
 
-@pytest.fixture
-def pacs():
+def _running_pacs():
     from tests.rig import Pacs
 
     yield (archive := Pacs().start())
     archive.stop()
+
+
+pacs = pytest.fixture(_running_pacs, name="pacs")
+module_pacs = pytest.fixture(_running_pacs, name="module_pacs", scope="module")
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,6 @@ from sqlalchemy import delete
 
 from node.accounts.tables import Login
 from tests.browser import chromium, open_tab
-from tests.rig import Pacs
 from tests.web_site import PASSWORD, REVIEWER, WebSite
 from tests.work import work_off
 
@@ -16,14 +15,8 @@ NAME = "<img src=x onerror=alert(1)>^O'Neil"
 
 
 @pytest.fixture(scope="module")
-def pacs():
-    yield (pacs := Pacs().start())
-    pacs.stop()
-
-
-@pytest.fixture(scope="module")
-def site(models, pacs, tmp_path_factory):
-    with WebSite(tmp_path_factory.mktemp("browser"), {"port": pacs.port}).listening() as site:
+def site(models, module_pacs, tmp_path_factory):
+    with WebSite(tmp_path_factory.mktemp("browser"), {"port": module_pacs.port}).listening() as site:
         site.take_films(models, {"PatientName": NAME, "AccessionNumber": "A1"}, {"PatientName": "Müller^Jörg"})
         yield site
 
@@ -55,7 +48,7 @@ def confirm(page, words):
     page.get_by_role("dialog").get_by_role("button", name=words).click()
 
 
-def test_a_reviewer_finds_a_study_releases_it_and_corrects_a_landmark(page, site, pacs, models):
+def test_a_reviewer_finds_a_study_releases_it_and_corrects_a_landmark(page, site, module_pacs, models):
     log_in(page, "rita", "/studies")
     rows = page.locator("tbody tr")
     expect(rows).to_have_count(2)
@@ -67,10 +60,10 @@ def test_a_reviewer_finds_a_study_releases_it_and_corrects_a_landmark(page, site
     page.get_by_role("button", name="Release").click()
     confirm(page, "Release")
     expect(page.locator("#told")).to_contain_text("is released")
-    assert not pacs.stored
+    assert not module_pacs.stored
     site.deliver()
     expect(page.locator(".heading .badge").first).to_have_text("delivered")  # with no reload
-    (first,) = [item for item in pacs.stored if item.Modality == "SR"]
+    (first,) = [item for item in module_pacs.stored if item.Modality == "SR"]
     assert first.PatientName == NAME
 
     page.get_by_role("link", name="Correct landmarks").click()
@@ -97,7 +90,7 @@ def test_a_reviewer_finds_a_study_releases_it_and_corrects_a_landmark(page, site
     work_off(site, models)
     site.deliver()
     expect(page.locator("dl", has_text="Corrected by")).to_contain_text(REVIEWER)
-    second = [item for item in pacs.stored if item.Modality == "SR"][1]
+    second = [item for item in module_pacs.stored if item.Modality == "SR"][1]
     assert second.PredecessorDocumentsSequence and first.SOPInstanceUID in str(second.PredecessorDocumentsSequence[0])
     assert "Dr R. Odegard^" in [element.value for element in second.iterall() if element.keyword == "PersonName"]
     stored = site.shown(page.url.rpartition("/")[2])["results"][-1]

@@ -12,7 +12,6 @@ from PIL import Image
 from node.operations import downloads
 from node.web.app import ROUTERS
 from pipelines.cephalometry.average import average_film
-from tests.rig import Pacs
 from tests.support import film, wait_for
 from tests.web_site import AS_BROWSER, USERS, WebSite, client_for
 from tests.work import receive, work_off
@@ -44,14 +43,8 @@ ROLES_FOR = {route.strip(): roles.split() for roles, routes in WHO_MAY.items() f
 
 
 @pytest.fixture(scope="module")
-def pacs():
-    yield (pacs := Pacs().start())
-    pacs.stop()
-
-
-@pytest.fixture(scope="module")
-def site(models, pacs, tmp_path_factory):
-    site = WebSite(tmp_path_factory.mktemp("web"), {"port": pacs.port}, web={"max_upload_mb": 2})
+def site(models, module_pacs, tmp_path_factory):
+    site = WebSite(tmp_path_factory.mktemp("web"), {"port": module_pacs.port}, web={"max_upload_mb": 2})
     with site.listening():
         patient = {"PatientName": NAME, "PatientID": PATIENT_ID, "AccessionNumber": ACCESSION}
         site.take_films(models, patient | {"SeriesDescription": "<b>{{7*7}}</b>"})
@@ -199,7 +192,7 @@ def test_bad_input_gets_words(clients):
         assert answer.status_code == status and words in answer.text, answer.text
 
 
-def test_the_api_takes_a_study_through_every_action(site, clients, models, pacs):
+def test_the_api_takes_a_study_through_every_action(site, clients, models, module_pacs):
     site.take_films(models, {"PatientName": "Second^Patient", "AccessionNumber": "B2"})
     admin, reviewer = clients["admin"], clients["reviewer"]
     (line,) = admin.get("/api/v1/studies?q=second&only=review").json()["studies"]
@@ -209,13 +202,13 @@ def test_the_api_takes_a_study_through_every_action(site, clients, models, pacs)
     assert reviewer.post(f"{result}/release", json={}).json()["ok"]
     assert reviewer.post(f"{result}/reject", json={"reason": "too late"}).status_code == 409
     site.deliver()
-    sent = len(pacs.stored)
+    sent = len(module_pacs.stored)
     assert sent and f"{sent} objects" in admin.post(f"{result}/resend", json={"destination": "PACS"}).text
     site.deliver()
-    assert len(pacs.stored) == 2 * sent and f"{sent} stored" in admin.get(f"/studies/{line['id']}").text
+    assert len(module_pacs.stored) == 2 * sent and f"{sent} stored" in admin.get(f"/studies/{line['id']}").text
 
     withdrawn = admin.post(f"{result}/withdraw", json={"reason": "wrong patient"}).json()
-    assert not withdrawn["ok"] and all(item.SeriesInstanceUID in withdrawn["message"] for item in pacs.stored)
+    assert not withdrawn["ok"] and all(item.SeriesInstanceUID in withdrawn["message"] for item in module_pacs.stored)
     assert "1 series" in admin.post(f"{study}/rerun", json={"pipeline": "lateral_ceph"}).text
     work_off(site, models)
     assert "wrong patient" in admin.get(f"/studies/{line['id']}").text

@@ -29,9 +29,9 @@ app.add_typer(users.tokens, name="tokens")
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
+        from dicom_io.release import VERSION
 
-        say(f"jawnode {version('jawnode')}")
+        say(f"jawnode {VERSION}")
         raise typer.Exit
 
 
