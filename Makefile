@@ -18,6 +18,10 @@ lint: .venv/has-ci
 
 bench: .venv/has-test
 	$(BIN)/python -m benchmarks $(ROWS)
+ifndef ROWS
+	$(BIN)/python -m benchmarks.pages
+	$(BIN)/python -m benchmarks.audit_trail $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/jawnode-bench/audit
+endif
 
 faults: .venv/has-test
 	$(BIN)/python -m benchmarks.faults
