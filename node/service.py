@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from dicom_io.errors import JawnodeError
+from dicom_io.network.incoming_instance import Ended
 from node import web
 from node.audit.forwarding import Forwarder
 from node.audit.start_stop import audited_run
@@ -49,14 +50,16 @@ def running_node(config: Config, role: Role = "all") -> Iterator[Sessions]:
         parts.enter_context(audited_run(config, sessions, role))
         url, heartbeat = database_url(config.data_dir, config.server), Heartbeat(config, sessions, role)
         parts.callback(heartbeat.leave)
-        parts.callback(Loop("The heartbeat", heartbeat.beat).stop)
+        beating = Loop("The heartbeat", heartbeat.beat)
+        parts.callback(beating.stop)
 
         working = parts.enter_context(ExitStack())  # it starts after the listeners, and stops after them too
         dispatcher, wake_dispatcher = None, lambda: None
         if role == "worker":
             parts.enter_context(web.serving(config))
         else:
-            dispatcher, wake_dispatcher = _start_receiving(parts, config, spool, sessions, WorkQueue(url), heartbeat)
+            queue = WorkQueue(url)
+            dispatcher, wake_dispatcher = _start_receiving(parts, config, spool, sessions, queue, heartbeat, beating)
         if pool:
             log.info("The models are being loaded; what arrives meanwhile waits for them")
             heartbeat.workers = pool.status
@@ -75,7 +78,13 @@ def running_node(config: Config, role: Role = "all") -> Iterator[Sessions]:
 
 
 def _start_receiving(
-    parts: ExitStack, config: Config, spool: Spool, sessions: Sessions, queue: WorkQueue, heartbeat: Heartbeat
+    parts: ExitStack,
+    config: Config,
+    spool: Spool,
+    sessions: Sessions,
+    queue: WorkQueue,
+    heartbeat: Heartbeat,
+    beating: Loop,
 ) -> tuple[Dispatcher, Callable[[], None]]:
     """The dispatcher, and what wakes it."""
     parts.callback(queue.close)
@@ -104,6 +113,13 @@ def _start_receiving(
     dispatcher = Dispatcher(config, spool, sessions, queue, heartbeat, on_publish=wake_outboxes)
     dispatching = Loop("The dispatcher", dispatcher.tick)
     parts.callback(dispatching.stop)
+
+    def transfer_ended(ended: Ended) -> None:
+        dispatching.wake()
+        if config.server:  # the leader may be another host, which learns of it from this one's row
+            beating.wake()
+
     intake.on_stored = lambda: dispatching.wake() if dispatcher.is_idle else None
+    intake.on_ended = transfer_ended
     parts.enter_context(housekeeper.on_a_timer())
     return dispatcher, dispatching.wake

@@ -44,6 +44,15 @@ class Answer:
     comment: str = ""
 
 
+@dataclass(frozen=True)
+class Ended:
+    """An association or a STOW-RS request that brought instances."""
+
+    sender: str
+    study_uids: frozenset[str]
+    is_orderly: bool  # it was released, or its body was whole
+
+
 @contextmanager
 def _temporary_slot() -> Iterator[Path]:
     with NamedTemporaryFile(prefix="jawnode-") as file:
@@ -57,6 +66,7 @@ class Sink:
     `store` is given the sender's AE title, and must not return before the instance is durable.
     InputError from any of these refuses the instance for good. Any other error asks the sender to try again.
     Either way, `on_failure` is told the sender's AE title and address, and the cause.
+    `on_ended` is called when a transfer no longer counts as arriving, and must return at once.
     """
 
     store: Callable[[str, Received], None]
@@ -64,6 +74,7 @@ class Sink:
     check_room: Callable[[], None] = lambda: None
     max_instance_mb: int = 4096
     on_failure: Callable[[str, str, str], None] = lambda *_: None
+    on_ended: Callable[[Ended], None] = lambda _: None
 
 
 class Arrival:

@@ -15,6 +15,7 @@ from dicom_io.network.incoming_instance import (
     SUCCESS,
     Answer,
     Arrival,
+    Ended,
     Route,
     Sink,
 )
@@ -62,6 +63,7 @@ class Upload:
         self._fates: list[tuple[Answer, dict[str, Any]]] = []
         self._trouble = "the body ends before its closing boundary"
         self.study_uid = ""  # of the last instance; more of it may be on the wire
+        self._study_uids: set[str] = set()
 
     def write(self, piece: bytes) -> bool:
         """False once the rest is of no use."""
@@ -73,11 +75,13 @@ class Upload:
             return False
         return True
 
-    def discard(self) -> None:
+    def end(self) -> None:
         """Drops the instance that was on its way. At shutdown another thread may still be storing it."""
         with self._writing:
             if self._arrival:
                 self._arrival.close()
+        if self._study_uids:
+            self._sink.on_ended(Ended(self._sender, frozenset(self._study_uids), not self._trouble))
 
     def response(self) -> tuple[int, dict[str, Any]]:
         """The HTTP status, and the Store Instances Response Module as DICOM JSON."""
@@ -122,3 +126,4 @@ class Upload:
 
     def _note_study(self, study_uid: str) -> None:
         self.study_uid = study_uid
+        self._study_uids.add(study_uid)

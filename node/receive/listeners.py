@@ -35,7 +35,14 @@ def listening(config: Config, sessions: Sessions, intake: Intake) -> Iterator[Li
     def refuse(name: audit.Name, caller: str, address: str, cause: str) -> None:
         refusals.note(name, actor=caller, origin=address, note=cause)
 
-    sink = Sink(intake.store, intake.slot, intake.check_room, dicom.max_instance_mb, partial(refuse, "received"))
+    sink = Sink(
+        intake.store,
+        intake.slot,
+        intake.check_room,
+        dicom.max_instance_mb,
+        on_failure=partial(refuse, "received"),
+        on_ended=lambda ended: intake.on_ended(ended),  # the service sets that later
+    )
     stow = Stow(config, sink, refusals)
     with closing(refusals), serving(config, [stow.router], Dashboard(config, sessions)):
         receiver = Receiver(

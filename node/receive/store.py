@@ -11,7 +11,7 @@ from sqlalchemy import event, update
 from sqlalchemy.orm import Session
 
 from dicom_io.errors import InputError
-from dicom_io.network.incoming_instance import Received, Route
+from dicom_io.network.incoming_instance import Ended, Received, Route
 from dicom_io.reading.headers import read_header
 from node import audit
 from node.audit.coalescing import Recent
@@ -39,6 +39,7 @@ class Intake:
         self._turn = Lock() if self._is_sqlite else nullcontext()  # queueing is quicker than SQLite's sleep and retry
         self._audited = Recent(_TRANSFER_SECONDS)
         self.on_stored: Callable[[], None] = lambda: None
+        self.on_ended: Callable[[Ended], None] = lambda _: None
 
     def check_room(self) -> None:
         """What is left is for the index, and for the results of the studies that were accepted."""

@@ -86,6 +86,6 @@ class Stow:
             raise HTTPException(408, f"Nothing came for {limits.idle_seconds:g} seconds.", _CLOSE) from error
         finally:
             self._uploads.remove(upload)
-            upload.discard()
+            upload.end()
         status, content = upload.response()
         return JSONResponse(content, status, media_type="application/dicom+json")

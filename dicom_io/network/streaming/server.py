@@ -46,6 +46,7 @@ class _Handler(RequestHandler):
         association.start()
         association.join()
         link.join()
+        link.report_end()
 
 
 class Server(ThreadedAssociationServer):

@@ -22,7 +22,7 @@ from pynetdicom.dul import DULServiceProvider
 from pynetdicom.pdu_primitives import P_DATA
 from pynetdicom.sop_class import StorageCommitmentPushModel  # type: ignore[attr-defined]
 
-from dicom_io.network.incoming_instance import Arrival, Route, Sink
+from dicom_io.network.incoming_instance import Arrival, Ended, Route, Sink
 from dicom_io.network.streaming.association_pdus import conformant
 from dicom_io.network.streaming.c_store import StoreRequest, store_request
 
@@ -63,6 +63,7 @@ class Link(DULServiceProvider):
         self._storing: tuple[StoreRequest, Arrival] | None = None
         self._may_rest, self._stored_at = True, 0.0
         self.study_uid = ""  # of the last instance; more of it may be on the wire
+        self._study_uids: set[str] = set()
 
     @property
     def is_busy(self) -> bool:
@@ -76,6 +77,13 @@ class Link(DULServiceProvider):
                 self._storing[1].close()
             self._storing, self._buffer = None, memoryview(b"")
             self.to_user_queue.put(None)  # type: ignore[arg-type]  # ends the wait for a request that never came
+
+    def report_end(self) -> None:
+        """Once the association's threads have ended."""
+        self.study_uid = ""
+        if self._study_uids:
+            sender = self.assoc.requestor.ae_title
+            self._sink.on_ended(Ended(sender, frozenset(self._study_uids), self.assoc.is_released))
 
     def _is_transport_event(self) -> bool:
         assert self.socket is not None
@@ -186,6 +194,7 @@ class Link(DULServiceProvider):
 
     def _note_study(self, study_uid: str) -> None:
         self.study_uid = study_uid
+        self._study_uids.add(study_uid)
 
     def _pass_on(self, context_id: int, flags: int, content: bytes | memoryview) -> None:
         self._other_bytes = len(content) + (self._other_bytes if self.assoc.dimse.message else 0)
