@@ -75,6 +75,7 @@ class Study(Base):
     last_received_at: Mapped[float] = mapped_column(index=True)
     image_count: Mapped[int] = mapped_column(server_default="0")
     kept: Mapped[Kept] = mapped_column(Text, server_default="all")  # which files retention has left
+    retained_from: Mapped[float] = mapped_column(server_default="0")  # retention counts from no earlier time
     series: Mapped[list["Series"]] = relationship(back_populates="study", order_by="Series.id")
 
 
@@ -86,6 +87,8 @@ class Series(Base):
         UniqueConstraint("study_id", "uid"),
         Index("ix_series_by_state", "state", "study_id"),
         Index("ix_series_search", "study_id", "state", "search_text"),
+        Index("ix_series_turns", "state", "priority"),
+        Index("ix_series_volumes", "study_id", "is_volume"),
         _NEVER_REUSED,
     )
 
@@ -103,7 +106,12 @@ class Series(Base):
     issuer: Mapped[str | None]  # of the patient's ID
     file_name: Mapped[str] = mapped_column(default="", server_default="")  # of the upload or picture that it came as
     senders: Mapped[list[str]] = mapped_column(JSON)
+    sop_class: Mapped[str] = mapped_column(server_default="")  # of all its images; empty if they differ, or unknown
     last_received_at: Mapped[float]
+    ended_at: Mapped[float | None]  # what `last_received_at` was when a sender last ended its transfer in good order
+    priority: Mapped[int] = mapped_column(server_default="0")  # its latest place in the queue; the lowest goes first
+    is_asked_for: Mapped[bool] = mapped_column(server_default=sa.false())  # by a person, so its age does not count
+    unused_since: Mapped[float | None] = mapped_column(index=True)  # it was skipped from its headers, and has images
     revision: Mapped[int]  # grows whenever earlier work on the series stops counting
     state: Mapped[State] = mapped_column(Text)
     reason: Mapped[str]
