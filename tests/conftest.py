@@ -1,6 +1,9 @@
+import gc
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
@@ -11,16 +14,36 @@ from dicom_io.volume import Volume
 from models.bundle import SHIPPED_BUNDLES, Bundle
 from node.config.settings import Config, Runtime
 from node.model_store.loading import load_models
+from node.workers.tuning import tune_process
 from pipelines.geometry.upright import as_volume
 from pipelines.simulator.head import Patient, build_head
 from pipelines.simulator.scanner import Protocol, acquire
 from pipelines.simulator.shapes import JawShape
 from pipelines.simulator.studies import dental_cbct
 from tests.helpers.common import process, write_series
+from tests.helpers.forks import fork_in_place_of_spawning
+from tests.helpers.remembered import FOLDER_VARIABLE, remember_inference
 
 configure_pydicom()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """What spares the cores. pytest-xdist's workers, and all that they start, inherit the variables."""
+    if FOLDER_VARIABLE not in os.environ:
+        config.add_cleanup((answers := TemporaryDirectory(prefix="jawnode-answers-")).cleanup)
+        os.environ[FOLDER_VARIABLE] = answers.name
+    os.environ.update(OMP_WAIT_POLICY="PASSIVE", OPENBLAS_NUM_THREADS="1")  # idle threads would spin
+    remember_inference()
+    fork_in_place_of_spawning()
+    interval = sys.getswitchinterval()
+    tune_process()
+    sys.setswitchinterval(interval)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_collection_modifyitems(items):

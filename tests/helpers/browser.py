@@ -1,8 +1,8 @@
 """Debian's Chromium, headless, which reaches nothing but this machine."""
 
+import re
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
 from playwright.sync_api import Page, sync_playwright
 
@@ -18,6 +18,7 @@ _QUIET = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 _WEBGL = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader", "--disable-gpu-compositing"]
+_OUTSIDE = re.compile(r"^https?://(?!127\.0\.0\.1(:\d+)?/)")  # with a function, each request would wait for Python
 # Playwright's own events miss a promise that nothing awaits.
 _REPORT_REJECTIONS = "addEventListener('unhandledrejection', event => console.error(`Unhandled: ${event.reason}`))"
 
@@ -55,12 +56,8 @@ def open_tab(browser, **options):
             tab.outside.append(route.request.url)
             route.abort()
 
-        context.route(lambda url: urlsplit(url).scheme in ("http", "https") and not _is_local(url), abort)
+        context.route(_OUTSIDE, abort)
         context.add_init_script(_REPORT_REJECTIONS)
         tab.page.on("pageerror", lambda error: tab.errors.append(str(error)))
         tab.page.on("console", lambda message: message.type == "error" and tab.errors.append(message.text))
         yield tab
-
-
-def _is_local(url):
-    return urlsplit(url).hostname == "127.0.0.1"

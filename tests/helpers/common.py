@@ -7,6 +7,7 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import highdicom as hd
 import numpy as np
@@ -22,6 +23,7 @@ from dicom_io.writers.dx import dx_image
 from node.processing.analysis import Task
 from node.processing.series import process_files
 from pipelines.simulator.cephalogram import average_cephalogram
+from tests.helpers.forks import Fork, run_command
 
 REPOSITORY = Path(__file__).parents[2]
 JAWNODE = [sys.executable, "-m", "node"]
@@ -48,18 +50,35 @@ def isolated():
     return prefix
 
 
-def jawnode(*arguments, check=True, **options):
-    done = subprocess.run([*JAWNODE, *map(str, arguments)], capture_output=True, text=True, **options)
+def _forked(arguments, cwd):
+    with TemporaryFile("w+") as out, TemporaryFile("w+") as err:
+        (process := Fork(target=run_command, args=(arguments, cwd))).start(out.fileno(), err.fileno())
+        try:
+            process.wait()
+        finally:
+            process.kill()
+        out.seek(0), err.seek(0)
+        return subprocess.CompletedProcess(arguments, process.exitcode, out.read(), err.read())
+
+
+def jawnode(*arguments, check=True, cwd=None, is_fresh=False, **options):
+    """With `is_fresh`, or any of `subprocess`'s other options, it runs in a new interpreter."""
+    if is_fresh or options:
+        done = subprocess.run([*JAWNODE, *map(str, arguments)], capture_output=True, text=True, cwd=cwd, **options)
+    else:
+        done = _forked(arguments, cwd)
     assert "Traceback" not in done.stderr
     assert not check or done.returncode == 0, done.stderr
     return done
 
 
 def wait_for(condition, seconds=90):
-    deadline = time.monotonic() + seconds
+    """The dearer the question, the less often it is asked: the answer needs the same cores."""
+    deadline, before = time.monotonic() + seconds, time.thread_time()
     while not (value := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.02)
+        time.sleep(np.clip(25 * (time.thread_time() - before), 0.02, 0.25))
+        before = time.thread_time()
     return value
 
 

@@ -17,13 +17,14 @@ from node.cli import app
 from node.config.settings import load_config
 from node.delivery.outbox import Outbox
 from node.hosts.status import serving_lock
-from node.index.database import open_database, reading
+from node.index.database import reading
 from node.index.outcome import Computed
 from node.index.tables import Delivery, Instance, Series, Study
 from node.lifecycle.arrivals import images_arrived
 from node.receive.listeners import listening
 from node.receive.store import Intake
 from node.storage.spool import Spool
+from tests.helpers.empty_index import opened
 from tests.helpers.node_process import free_ports
 from tests.helpers.work import NO_WAITS, Works
 
@@ -64,7 +65,7 @@ class Site:
         self.config = load_config(self.file)
         self.data_dir = self.config.data_dir
         self.data_dir.mkdir(exist_ok=True)
-        self.sessions = open_database(self.data_dir, server)
+        self.sessions = opened(self.data_dir, server)
         self._outboxes = [Outbox(self.config, peer, self.sessions) for peer in self.config.destinations.values()]
 
     @contextmanager

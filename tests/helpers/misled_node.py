@@ -1,15 +1,19 @@
-"""`python -m tests.helpers.misled_node serve ...` is the node, with a CBCT network that errs as the test wants.
+"""A node with a CBCT network that errs as the test wants.
 
 Every CBCT must show the `mouth`. Its brightest voxel says what the network makes of it; by default, no error.
 """
 
 from dataclasses import replace
 from itertools import pairwise
-from unittest.mock import patch
 
 import numpy as np
 
 from dicom_io.volume import Volume
+from pipelines.canal import pipeline
+from pipelines.geometry.fields import Field
+from pipelines.geometry.upright import Upright
+from tests.helpers import mouths
+from tests.helpers.forked_node import QuickNode
 
 OFF_MM, OFF_FROM_MM, OFF_TO_MM = 3.0, 9.0, 24.0  # back from the mental foramen
 BEAD = (12.0, 0.7, 6.0)  # back, out and up: in the gap, over the canal
@@ -19,8 +23,6 @@ ASTRAY, NO_CANAL = 1401, 1402
 
 def mouth(*, astray=False):
     """The volume, and the network's map of it. If `astray`, that has the canal 3 mm too high for 15 mm."""
-    from tests.helpers import mouths
-
     jaw = mouths.Mouth()
     volume, found = jaw.seen({number: mouths.TEETH[number] for number in TEETH})
     if astray:
@@ -45,10 +47,6 @@ def with_bead(jaw, volume):
 
 
 def _analyse(volume, *_):
-    from pipelines.canal.pipeline import interpret
-    from pipelines.geometry.fields import Field
-    from pipelines.geometry.upright import Upright
-
     brightest = volume.voxels.max()
     found, corner = mouth(astray=brightest == ASTRAY)[2], [axis[0] for axis in Upright(volume).scan.lattice]
 
@@ -57,19 +55,11 @@ def _analyse(volume, *_):
 
     canals = () if brightest == NO_CANAL else tuple(map(placed, found.canals))
     teeth = {number: placed(field) for number, field in found.teeth.items()}
-    return interpret(replace(found, jaw=placed(found.jaw), canals=canals, teeth=teeth), volume)
+    return pipeline.interpret(replace(found, jaw=placed(found.jaw), canals=canals, teeth=teeth), volume)
 
 
-def _misled(*arguments):
-    with patch("pipelines.canal.pipeline.analyse", _analyse):
-        return _run(*arguments)
-
-
-if __name__ == "__mp_main__":  # each child of the node imports this module anew; only the worker analyses
-    from node.workers import worker
-
-    _run, worker.Job.run = worker.Job.run, _misled
-elif __name__ == "__main__":
-    from node.cli import main
-
-    main()
+class MisledNode(QuickNode):
+    @staticmethod
+    def prepare_worker():
+        QuickNode.prepare_worker()
+        pipeline.analyse = _analyse

@@ -71,6 +71,8 @@ class Pacs:
 
 
 class Node:
+    is_fresh = True  # it and its commands run in new interpreters
+
     def __init__(self, folder, peers, settings="settle_seconds = 1", server=None, role="all", name="jawnode"):
         """Nodes of other names in one folder share its data."""
         self.server, self.role, self.process, self.sessions = server, role, None, None
@@ -156,7 +158,7 @@ class Node:
         return next(item for item in every if item["series_uid"] == series.uid)
 
     def cli(self, *arguments, **options):
-        return jawnode(*arguments, "--config", self.config, **options)
+        return jawnode(*arguments, "--config", self.config, is_fresh=self.is_fresh, **options)
 
     def metrics(self):
         with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{self.web_port}/metrics") as response:

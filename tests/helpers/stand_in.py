@@ -29,7 +29,7 @@ from node.delivery.outbox import Outbox
 from node.hosts import clock
 from node.index.candidate import Candidate
 from node.index.corrections import Attestation, Correction, Edit
-from node.index.database import open_database, reading
+from node.index.database import reading
 from node.index.outcome import Outcome, ResultFile
 from node.index.tables import PublishedResult, Study
 from node.lifecycle import corrections
@@ -42,6 +42,7 @@ from node.processing.reconstructions import OtherReconstruction, better_reconstr
 from node.processing.results import conclude, together
 from node.receive.store import Intake
 from node.storage.spool import Spool
+from tests.helpers.empty_index import opened
 from tests.helpers.work import Queue, Works
 
 KINDS = ("sr", "sc", "pr")
@@ -123,7 +124,7 @@ class StandInNode(ExitStack):
             self.enter_context(patch(f"{module}.send_to", self.pacs.send))
         for module in ("node.processing.signing", "node.processing.correction"):
             self.enter_context(patch(f"{module}.signed", _signed))
-        self.spool, self.sessions = Spool(folder), open_database(folder, server)
+        self.spool, self.sessions = Spool(folder), opened(folder, server)
         self.callback(self.sessions.kw["bind"].dispose)
         self._intake = Intake(self.config, self.spool, self.sessions, "test")
         self.callback(self._intake.close)
@@ -137,6 +138,7 @@ class StandInNode(ExitStack):
 
     def receive(self, patient="Ann", *, study="1.1", series="1.2", image=IMAGE, pixels="first"):
         names = {"StudyInstanceUID": study, "SeriesInstanceUID": series, "SOPInstanceUID": image}
+        names["SOPClassUID"] = uid.CTImageStorage  # which its header alone does not rule out
         instance = _instance(PatientID=patient.upper(), PatientName=patient, ImageComments=pixels, **names)
         instance.save_as(buffer := BytesIO(), enforce_file_format=True)
         content = buffer.getvalue()

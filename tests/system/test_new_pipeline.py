@@ -64,7 +64,7 @@ def test_it_is_configured_run_served_and_held_in_part(with_toy, tmp_path):
         pacs = Pacs().start()
         node = launch(stack, tmp_path, [pacs], settings="settle_seconds = 1\ntoy.threshold_hu = 400")
         node.send(files)
-        jawnode("run", tmp_path / "in", "--out", tmp_path / "out", "--config", node.config)
+        jawnode("run", tmp_path / "in", "--out", tmp_path / "out", "--config", node.config, is_fresh=True)
         (entry,) = json.loads((tmp_path / "out/report.json").read_text())["series"]
         assert entry["kind"] == "toy" and len(set(entry["files"])) == 6
         expected_mm3 = np.count_nonzero(limb.voxels > 400) * limb.geometry.spacing_mm.prod()

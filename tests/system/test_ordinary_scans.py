@@ -12,6 +12,7 @@ from pydicom.fileset import FileSet
 from dicom_io.writers.ct import ct_images, save_images
 from tests.dicom_io.test_reading import as_one_file
 from tests.helpers.common import jawnode, one_scan, radiograph, segment_mask, thinned
+from tests.helpers.forked_node import QuickNode
 from tests.helpers.node_process import Pacs, launch
 from tests.helpers.scans import bone_times, slabs
 
@@ -109,7 +110,7 @@ def test_by_the_command_line(inputs, head, tmp_path):
 def test_by_c_store(inputs, tmp_path):
     with ExitStack() as stack:
         pacs = Pacs().start()
-        node = launch(stack, tmp_path, [pacs], settings="settle_seconds = 1\nincomplete_wait_seconds = 2")
+        node = launch(stack, tmp_path, [pacs], QuickNode, settings="settle_seconds = 1\nincomplete_wait_seconds = 2")
         node.send(files := sorted(inputs.rglob("*.dcm")))
         uids = {pydicom.dcmread(file, stop_before_pixels=True).SeriesInstanceUID for file in files}
         for series_uid in uids:

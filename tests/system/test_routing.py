@@ -14,6 +14,7 @@ from pydicom import uid
 from dicom_io.writers.ct import ct_images, save_images
 from node.index.database import database_file, database_url
 from tests.helpers.common import radiograph, small_volume
+from tests.helpers.forked_node import QuickNode
 from tests.helpers.node_process import Pacs, launch
 from tests.helpers.work import reviewer
 
@@ -70,7 +71,7 @@ def site(tmp_path_factory):
     first_release_data(folder / "data")
     peers = [Pacs(refused_classes=MESHES).start(), Pacs("PRINTER", objects=["stl"]).start()]
     with ExitStack() as stack:
-        yield launch(stack, folder, peers, settings=SETTINGS), *peers
+        yield launch(stack, folder, peers, QuickNode, settings=SETTINGS), *peers
 
 
 def received(pacs, sop_uids):

@@ -23,6 +23,7 @@ from node.operations.caller import Caller, Conflict
 from pipelines.simulator.studies import limb_ct
 from tests.helpers.common import one_scan, radiograph, small_volume, thinned, wait_for
 from tests.helpers.fault_injection import make_unreadable
+from tests.helpers.forked_node import ForkedNode
 from tests.helpers.node_process import Pacs, launch
 from tests.helpers.work import reviewer
 
@@ -30,7 +31,7 @@ from tests.helpers.work import reviewer
 @pytest.fixture
 def start(tmp_path):
     with ExitStack() as stack:
-        yield lambda *peers, **options: launch(stack, tmp_path, peers, **options)
+        yield lambda *peers, **options: launch(stack, tmp_path, peers, ForkedNode, **options)
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +43,7 @@ def shared(tmp_path_factory):
                 stack,
                 tmp_path_factory.mktemp("node"),
                 [pacs],
+                ForkedNode,
                 settings="settle_seconds = 1\nincomplete_wait_seconds = 20",
             ),
             pacs,

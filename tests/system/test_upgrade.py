@@ -76,7 +76,7 @@ def migrate(node):
 
 def test_an_upgrade_with_work_in_flight_strands_nothing(head, tmp_path):
     first_release = unpacked(FIRST_RELEASE, tmp_path)
-    node = Node(tmp_path, [pacs := Pacs().start()], "settle_seconds = 0.2")
+    node = QuickNode(tmp_path, [pacs := Pacs().start()], "settle_seconds = 0.2")
     engine = sa.create_engine(database_url(node.data_dir), poolclass=sa.NullPool)
 
     def query(statement):

@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -71,8 +70,7 @@ class Hospital:
         peer = SimpleNamespace(ae_title="PACS", port=orthanc.DICOM_PORT, objects=None)
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(node_process, "free_ports", lambda _: (11112, 8080))  # where Orthanc's settings have the node
-            patch.setattr(node_process, "JAWNODE", [sys.executable, "-m", "tests.helpers.misled_node"])
-            self.node = node_process.Node(folder, [peer], "settle_seconds = 0.2\nincomplete_wait_seconds = 0")
+            self.node = misled_node.MisledNode(folder, [peer], "settle_seconds = 0.2\nincomplete_wait_seconds = 0")
             self.node.spawn()
         stack.callback(self.node.kill)
         stack.enter_context(orthanc.running(folder / "orthanc"))
