@@ -43,6 +43,7 @@ class Network(_Record):
     input_shape: tuple[int, ...]
     outputs: tuple[str, ...]
     output_stride: int = 1  # input samples for each output sample, along every axis
+    int8_limits: dict[str, float] = {}  # of each convolution's input, if the network was measured to bear int8
 
     @property
     def batch_shape(self) -> tuple[int, ...]:

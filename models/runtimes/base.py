@@ -16,8 +16,11 @@ Executable: TypeAlias = Callable[[Array], Array]
 
 
 class Runtime(Protocol):
-    description: str  # recorded in every result
     device: Device
+
+    @property
+    def description(self) -> str:
+        """Recorded in every result."""
 
     def load(self, bundle: Bundle, network: Network) -> Executable: ...
 

@@ -126,6 +126,8 @@ class Models:
         if pipeline not in self._on_cpu:
             if isinstance(runtime := self._start("openvino"), PassedOver):
                 raise ModelError(f"OpenVINO cannot be used: {runtime.reason}")
+            if isinstance(runtime, OpenVinoRuntime):
+                runtime = runtime.suited_to(self.bundles[pipeline])
             try:
                 self._on_cpu[pipeline] = Model(self.bundles[pipeline], runtime)
             except ModelError as error:
