@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from dicom_io.digests import digest_of
 from dicom_io.findings import Declined, Findings
 from dicom_io.reading.radiograph.image import RadiographSource
-from dicom_io.reading.volume.series import Source
+from dicom_io.reading.volume.source import Source
 from node.config.rules import lack_of_evidence
 from node.index.corrections import Attestation, Basis, Correction
 from node.index.outcome import Outcome, Result, values_of
@@ -30,10 +30,11 @@ _SAME_VALUE = 0.03  # two processes may round one value differently
 
 def pixels_of(source: AnySource) -> str:
     """Their digest, whoever the patient is."""
-    if isinstance(source, RadiographSource):
-        return pixel_digest(source.radiograph)
-    places = source.volume.geometry.positions, source.frames[0].layout
-    return digest_of((list(source.digests), *(each.round(3).tolist() for each in places)))
+    return pixel_digest(source.radiograph) if isinstance(source, RadiographSource) else source.pixel_digest()
+
+
+def _has_pixels(source: AnySource, digest: str) -> bool:
+    return source.has_pixels(digest) if isinstance(source, Source) else pixels_of(source) == digest
 
 
 def subject_of(source: AnySource, settings: list[BaseModel]) -> str:
@@ -42,7 +43,7 @@ def subject_of(source: AnySource, settings: list[BaseModel]) -> str:
 
 def editor_of(source: AnySource, basis: Basis, results: Path, settings: list[BaseModel]) -> Editor[Any] | None:
     """None unless the basis is of these very pixels, and is still kept."""
-    if basis.pixels not in ("", pixels_of(source)) or (arrays := load_arrays(basis, results)) is None:
+    if (basis.pixels and not _has_pixels(source, basis.pixels)) or (arrays := load_arrays(basis, results)) is None:
         return None
     sight = Sight(
         arrays, basis.is_forced, basis.landmarks, basis.uncertain, basis.errors, basis.survey, basis.confidence
