@@ -18,7 +18,7 @@ from dicom_io.reading.parser import parse
 MANUFACTURER = "jawnode"
 _ALWAYS_LOSSY = {uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless}
 _MAYBE_LOSSY = {uid.JPEG2000, uid.HTJ2K}
-_IDENTIFIERS = ("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID", "SeriesInstanceUID")
+IDENTIFIERS = ("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID", "SeriesInstanceUID")
 
 
 def read_header(source: Path | BinaryIO) -> Dataset:
@@ -26,7 +26,7 @@ def read_header(source: Path | BinaryIO) -> Dataset:
     try:
         with source.open("rb") if isinstance(source, Path) else nullcontext(source) as file:
             header = parse(file)
-        missing = [keyword for keyword in _IDENTIFIERS if not text(header, keyword)]
+        missing = [keyword for keyword in IDENTIFIERS if not text(header, keyword)]
     except InputError:
         raise
     except Exception as error:  # a parser that meets arbitrary bytes fails in arbitrary ways
