@@ -5,6 +5,21 @@ from functools import cached_property
 
 import numpy as np
 
+SPARSE_MM = 4.0
+
+
+def sparse_step(heights_mm: np.ndarray) -> int:
+    """The n for which every nth slice is enough to look a scan over. Of JPEG 2000, only these are always decoded."""
+    steps = np.diff(heights_mm)
+    step = min(int(SPARSE_MM / np.median(steps)), len(heights_mm) // 8)
+    return step if step > 2 and step * steps.max() < 1.1 * SPARSE_MM else 1  # else they are few, or uneven
+
+
+def about_forty(heights_mm: np.ndarray) -> slice:
+    """That many slices or somewhat more, from among the sparse ones where those are enough."""
+    step = max(1, len(heights_mm) // 40)
+    return slice(None, None, step - step % sparse_step(heights_mm) or step)
+
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
@@ -80,7 +95,7 @@ class Geometry:
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    voxels: np.ndarray  # int16 (slice, row, column), rescaled: Hounsfield units on a CT
+    voxels: np.ndarray  # int16 (slice, row, column), rescaled: Hounsfield units on a CT. Reading may decode them
     geometry: Geometry
     thickness_mm: np.ndarray | None = None  # of each slice, as stated, or 0
     placed_slice: int | None = None  # if the file places only this one, and the others may lie on either side of it

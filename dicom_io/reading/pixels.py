@@ -99,6 +99,12 @@ def padding_range(header: Dataset, dtype: np.dtype) -> tuple[int, int] | None:
     return (int(stated.min()), int(stated.max())) if stated.size else None
 
 
+def pixel_format(header: Dataset) -> str:
+    """All in the header that decoding goes by."""
+    keywords = (*_LAYOUT.values(), *_PADDING, "SamplesPerPixel", "PhotometricInterpretation")
+    return repr([_syntax(header), *(value_of(header, keyword) for keyword in keywords)])
+
+
 def decoding_problem(error: Exception) -> str:
     cause = str(error).strip().rpartition("\n")[2].strip().removeprefix(f"{codecs.PLUGIN}: ")
     return f"its pixels cannot be decoded ({cause or type(error).__name__})"

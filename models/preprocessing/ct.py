@@ -31,7 +31,11 @@ class Scan:
         return bounds(self.voxels[glance] > level, crop(self.lattice, glance), self.device)
 
     def on(self, device: Device) -> "Scan":
-        return Scan(device.upload(self.voxels), self.lattice, device)
+        return self if device == self.device else Scan(device.upload(self.voxels), self.lattice, device)
+
+    def every(self, step: int) -> "Scan":
+        """With only every nth axial plane."""
+        return Scan(self.voxels[::step], (self.lattice[0][::step], *self.lattice[1:]), self.device)
 
 
 class Intensity(BaseModel):

@@ -10,7 +10,7 @@ from xxhash import xxh3_128_digest
 
 from dicom_io.reading.headers import patient_identity, text
 from dicom_io.reading.radiograph.image import RadiographSource
-from dicom_io.reading.volume.series import Source
+from dicom_io.reading.volume.source import Source
 from dicom_io.writers.context import Origin
 from node.processing.analysis import Analysis
 
@@ -39,7 +39,7 @@ def _digest(spelling: str) -> str:
 
 def _of_volume(source: Source) -> str:
     frames = source.frames
-    contents = (list(source.digests), source.volume.geometry.positions.tolist(), frames[0].layout.tolist())
+    contents = (source.digests(), source.volume.geometry.positions.tolist(), frames[0].layout.tolist())
     names = [text(frame.header, "SOPInstanceUID") for frame in frames]
     context = [text(source.header, key) for key in ("StudyInstanceUID", "SeriesInstanceUID", "AccessionNumber")]
     return repr((contents, names, context, *source.patients))

@@ -14,7 +14,7 @@ import numpy as np
 
 from dicom_io.digests import digest_of
 from dicom_io.findings import Findings
-from dicom_io.reading.volume.series import Source
+from dicom_io.reading.volume.source import Source
 from dicom_io.writers.context import Origin
 from node.index.outcome import Result, values_of
 from node.processing.analysis import Analysis, Task
@@ -76,7 +76,10 @@ def identify(analysis: Analysis, source: Origin, task: Task, film_uid: str) -> I
         core = _core(findings, source) if heights[0] < low - margin and high + margin < heights[-1] else None
 
     own, twin = (job_id(span, way) for way in ways)
-    former, former_twin = (job_id_of_third_release(analysis, source, way, frames) for way in ways)
+    former = former_twin = ""
+    # These need every slice. With no earlier result they only tell a rejection whose study is gone, which holds anyway.
+    if task.earlier or not isinstance(source, Source) or source.is_decoded.all():
+        former, former_twin = (job_id_of_third_release(analysis, source, way, frames) for way in ways)
     if not all(_agrees(result, findings, task) for result in earlier if result.job_id in (former, former_twin)):
         former = former_twin = ""  # this release has mended something in it
     if same := next((it for it in earlier if it.job_id in (own, former) and it.result_id not in task.spent), None):

@@ -9,14 +9,15 @@ from pydicom import Dataset
 from dicom_io.findings import Declined, SeriesFacts
 from dicom_io.reading.facts import slices_among
 from dicom_io.reading.volume.reconstruction import describe
-from dicom_io.reading.volume.series import SeriesReader, Source
+from dicom_io.reading.volume.series import SeriesReader
+from dicom_io.reading.volume.source import Source
 from dicom_io.volume import Geometry, Volume
 from dicom_io.writers.coarseness import print_warning
 from node.index.candidate import Candidate
 from node.index.outcome import Outcome
 from node.processing.analysis import Analysis, Choice, Task, analyse, declined
 from node.processing.basis import save_arrays
-from node.processing.correction import as_corrected, pixels_of, with_signatures
+from node.processing.correction import as_corrected, with_signatures
 from node.processing.damage import despite
 from node.processing.encoding import Encoder
 from node.processing.reconstructions import (
@@ -50,7 +51,7 @@ def process_volume(headers: Sequence[Dataset], facts: SeriesFacts, task: Task) -
         others = task.others if candidate and not candidate.is_fragment else ()
         if candidate and (best := better_reconstruction(candidate, others, has_sent=bool(task.sent))):
             return skipped_for(candidate, best)
-        source = reader.read()
+        source = reader.read(defer=True)
     if isinstance(source, Declined):
         outcome = declined(source)
     elif not choice.forced and (verdict := classify.rule_out_values(facts, source.volume)):
@@ -69,11 +70,14 @@ def _analysed(
     sign = own_sign = classify.cone_beam_sign(facts, source.volume)
     if candidate and not sign and is_cone_beam_scan(candidate, task.others):
         sign = classify.ConeBeamSign("another reconstruction of the same scan looks so", is_circumstantial=True)
+    if sign:  # its field is all jaw
+        with task.stage("load"):
+            source = source.decoded()
     if not (analysis := as_corrected(source, "", task)):
         analysis = analyse_volume(source.volume, sign, choice, task, not_ct=facts.voxels.not_ct)
     elif isinstance(analysis, Analysis):
         analysis = _with_print_warning(analysis, source.volume.geometry)
-    basis = analysis.basis and analysis.basis.model_copy(update={"pixels": pixels_of(source)})
+    basis = analysis.basis and analysis.basis.model_copy(update={"pixels": source.digest_of_pixels_read()})
     findings = analysis.findings if isinstance(analysis, Analysis) else None
     if candidate:
         # A helical scanner's narrow field, or a workstation's reformat, says little about the scan that it is from.

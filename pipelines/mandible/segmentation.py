@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from dicom_io.volume import SPARSE_MM, sparse_step
 from models.arrays import HOST, Array, Device
 from models.bundle import Bundle
 from models.errors import ModelError
@@ -23,7 +24,6 @@ _LARGEST_JAW_MM = np.array([140.0, 150.0, 160.0])  # height, depth and width, in
 _FOUND = 0.4
 _SMALLEST_FIND_MM3 = 200
 _BONE_HU = 300
-_GLANCE_MM = 4.0
 # The paper's box correction.
 _BORDER_VOXELS = 5
 _SETTLED_MM = 2.0
@@ -62,11 +62,12 @@ def variants_of(bundle: Bundle) -> list[str]:
 def overview_of(scan: Scan, model: Model) -> Overview | None:
     """Of all that holds bone; None if nothing does."""
     scan, preprocessing = scan.on(model.runtime.device), model.bundle.preprocessing(Preprocessing)
-    skeleton = scan.extent_over(_BONE_HU, every_mm=_GLANCE_MM)
+    skeleton = scan.extent_over(_BONE_HU, every_mm=SPARSE_MM)
     if skeleton is None:
         return None
     lattice = preprocessing.finder_lattice(skeleton.padded(9))
-    return Overview(model, scan, preprocessing.intensity.sample(scan, lattice), lattice, preprocessing.intensity.air)
+    sparse = scan.every(sparse_step(scan.lattice[0]))  # so that most slices away from the jaw need no decoding
+    return Overview(model, scan, preprocessing.intensity.sample(sparse, lattice), lattice, preprocessing.intensity.air)
 
 
 def segment(scan: Scan, model: Model) -> Segmentation | None:

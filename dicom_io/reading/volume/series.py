@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset
 
-from dicom_io.digests import digest_of
 from dicom_io.errors import InputError
 from dicom_io.findings import Declined
 from dicom_io.limits import MAX_SLICE_PIXELS, MAX_SLICES, MAX_VOXELS, MIN_SLICES
@@ -25,52 +24,17 @@ from dicom_io.reading.headers import (
     text,
     value_of,
 )
+from dicom_io.reading.volume.decoding import StackDecoder
+from dicom_io.reading.volume.deferred import DeferredVoxels
 from dicom_io.reading.volume.frames import Frame, frames_of, placed_frame
 from dicom_io.reading.volume.polarity import with_bright_bone
-from dicom_io.reading.volume.rescale import StackDecoder
+from dicom_io.reading.volume.source import Source
 from dicom_io.reading.volume.stacking import SAME_PLACE_MM, align, heights_of, largest_stack, without_repeats
 from dicom_io.reading.volume.voxel_kind import voxel_kind
-from dicom_io.volume import Geometry, Volume
+from dicom_io.volume import Geometry, Volume, sparse_step
 
 SHARED_UID = Declined("refused", "Different images share one SOP Instance UID, so no result could name them.")
 _TOO_MANY_VOXELS = Declined("refused", f"The series has more than {MAX_VOXELS:,} voxels.")
-
-
-@dataclass(frozen=True, eq=False)
-class Source:
-    volume: Volume
-    frames: Sequence[Frame]  # one for each slice of the volume
-    digests: Sequence[bytes | None]  # of each slice's voxels
-    patients: Sequence[tuple[str, ...]]  # as the images name the one patient, some perhaps with blanks
-    caveats: tuple[str, ...]
-
-    @property
-    def header(self) -> Dataset:
-        return self.frames[0].header
-
-    @property
-    def heights_mm(self) -> np.ndarray:
-        return heights_of(self.frames)
-
-    @property
-    def fingerprint(self) -> str:
-        return self.fingerprint_between(-math.inf, math.inf)
-
-    def fingerprint_between(self, low_mm: float, high_mm: float) -> str:
-        """Of the voxels, places and names of the slices at those heights, and of whose they are."""
-        slices = [
-            (digest, frame.position.tolist(), text(frame.header, "SOPInstanceUID"))
-            for frame, digest, height in zip(self.frames, self.digests, self.heights_mm, strict=True)
-            if low_mm <= height <= high_mm
-        ]
-        context = [text(self.header, key) for key in ("StudyInstanceUID", "SeriesInstanceUID", "AccessionNumber")]
-        return digest_of((slices, self.frames[0].layout.round(3).tolist(), context, self.patients))
-
-    def reversed(self) -> "Source":
-        """With the slices on the other side of the placed one, as the anatomy may show them to lie."""
-        placed = self.frames[self.volume.placed_slice or 0].position
-        frames = [replace(frame, position=2 * placed - frame.position) for frame in reversed(self.frames)]
-        return replace(self, volume=self.volume.reversed(), frames=frames, digests=self.digests[::-1])
 
 
 class SeriesReader:
@@ -100,7 +64,8 @@ class SeriesReader:
         """The frames that belong to the volume, in order, as far as the headers tell."""
         return without_repeats(largest_stack(self._frames))
 
-    def read(self) -> Source | Declined:
+    def read(self, *, defer: bool = False) -> Source | Declined:
+        """With `defer`, most slices that are slow to decode wait until their voxels are read."""
         if verdict := mixed_patients(self._headers) or self._too_large or self._only_pictures() or _too_few(self.stack):
             return verdict
         frames, geometry = align(self.stack)
@@ -108,10 +73,11 @@ class SeriesReader:
             return verdict
         frames = with_bright_bone(frames)
         decoder = StackDecoder(frames, geometry.shape[1:], self._note_damage)
-        decoder.decode()
         voxels, digests, heights = decoder.voxels, decoder.digests, heights_of(frames)
+        has_repeats = np.diff(heights).min() < SAME_PLACE_MM
+        decoder.decode(every=sparse_step(geometry.lattice[0]) if defer and not has_repeats else 1)
 
-        intact = [index for index, digest in enumerate(digests) if digest]
+        intact = [index for index in range(len(frames)) if index not in decoder.damaged]
         kept = intact[:1]
         for first, second in pairwise(intact):
             if heights[second] - heights[first] >= SAME_PLACE_MM:
@@ -129,8 +95,12 @@ class SeriesReader:
             return SHARED_UID
         patients = sorted(set(map(patient_identity, self._headers)))
         thickness_mm = np.array([frame.thickness_mm for frame in frames])
-        volume = Volume(voxels[: len(kept)], geometry, thickness_mm, placed_frame(frames))
-        return Source(volume, frames, [digests[index] for index in kept], patients, self._caveats(frames))
+        if decoder.waiting:  # so no slice was left out
+            voxels = DeferredVoxels.of(voxels, decoder.waiting, decoder.decode_waiting)
+        else:
+            voxels, digests = voxels[: len(kept)], digests[kept]
+        volume = Volume(voxels, geometry, thickness_mm, placed_frame(frames))
+        return Source(volume, frames, digests, patients, self._caveats(frames))
 
     def _only_pictures(self) -> Declined | None:
         """An image with no place in the patient is a damaged slice, unless it cannot be one of a volume's."""
