@@ -2,16 +2,17 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 
 from dicom_io.errors import JawnodeError
-from dicom_io.network.incoming_instance import Ended
+from dicom_io.network.incoming_instance import SeriesKey
 from node import web
 from node.audit.forwarding import Forwarder
 from node.audit.start_stop import audited_run
 from node.config.settings import Config
 from node.delivery.outbox import Outbox
+from node.hosts.bell import answering
 from node.hosts.heartbeat import Heartbeat
 from node.hosts.housekeeping import Housekeeper
 from node.hosts.loop import Loop
@@ -25,6 +26,7 @@ from node.receive.listeners import listening
 from node.receive.store import Intake
 from node.storage.spool import Spool
 from node.workers.pool import Pool
+from node.workers.tuning import taking_long_turns
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +40,7 @@ def running_node(config: Config, role: Role = "all") -> Iterator[Sessions]:
         raise JawnodeError(f"--role {role} needs a PostgreSQL database_url in the config; see docs/install.md.")
     with ExitStack() as parts:
         parts.callback(os.umask, os.umask(0o077))  # patient data is for the service's user alone
+        parts.enter_context(taking_long_turns())
         config.data_dir.mkdir(parents=True, exist_ok=True)
         if not config.server:
             parts.enter_context(serving_lock(config.data_dir))
@@ -54,17 +57,17 @@ def running_node(config: Config, role: Role = "all") -> Iterator[Sessions]:
         parts.callback(beating.stop)
 
         working = parts.enter_context(ExitStack())  # it starts after the listeners, and stops after them too
-        dispatcher, wake_dispatcher = None, lambda: None
+        dispatcher = None
         if role == "worker":
             parts.enter_context(web.serving(config))
         else:
             queue = WorkQueue(url)
-            dispatcher, wake_dispatcher = _start_receiving(parts, config, spool, sessions, queue, heartbeat, beating)
+            dispatcher = _start_receiving(parts, config, spool, sessions, queue, heartbeat, beating)
         if pool:
             log.info("The models are being loaded; what arrives meanwhile waits for them")
             heartbeat.workers = pool.status
             pool.wait_until_warm()
-            executor = Executor(url, spool, sessions, pool, heartbeat, on_outcome=wake_dispatcher)
+            executor = Executor(url, spool, sessions, pool, heartbeat)
             if dispatcher:
                 dispatcher.wake_workers = executor.wake
             working.callback(executor.close)
@@ -85,8 +88,7 @@ def _start_receiving(
     queue: WorkQueue,
     heartbeat: Heartbeat,
     beating: Loop,
-) -> tuple[Dispatcher, Callable[[], None]]:
-    """The dispatcher, and what wakes it."""
+) -> Dispatcher:
     parts.callback(queue.close)
     intake = Intake(config, spool, sessions, heartbeat.name)
     parts.callback(intake.close)
@@ -114,12 +116,18 @@ def _start_receiving(
     dispatching = Loop("The dispatcher", dispatcher.tick)
     parts.callback(dispatching.stop)
 
-    def transfer_ended(ended: Ended) -> None:
-        dispatching.wake()
+    def wake_dispatcher() -> None:
+        if not dispatcher.is_crowded:
+            dispatching.wake()
+
+    def transfer_ended(series: Collection[SeriesKey]) -> None:
+        dispatcher.transfer_ended(series)
+        wake_dispatcher()
         if config.server:  # the leader may be another host, which learns of it from this one's row
             beating.wake()
 
     intake.on_stored = lambda: dispatching.wake() if dispatcher.is_idle else None
     intake.on_ended = transfer_ended
+    parts.enter_context(answering(database_url(config.data_dir, config.server), "dispatcher", wake_dispatcher))
     parts.enter_context(housekeeper.on_a_timer())
-    return dispatcher, dispatching.wake
+    return dispatcher

@@ -1,5 +1,7 @@
 """Durable receipt alone, from DCMTK's storescu: the node, Orthanc and the stock receiver, turn by turn.
 
+python -m benchmarks.speed.receipt [SENDERS SLICES TURNS]
+
 Orthanc cannot bind to loopback alone, so all of it runs in a network namespace of its own.
 """
 
@@ -17,6 +19,7 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
+from benchmarks.inputs import SIZES
 from benchmarks.packing import as_new_study
 from benchmarks.speed.nodes import c_store, our_node, stock_node, tool
 from benchmarks.speed.processes import MOST_SECONDS, kill, peak_gb
@@ -39,7 +42,7 @@ forbid = {json.dumps(list(PIPELINES))}
 
 def compare(study, *, senders, slices, turns):
     unshare = [tool("unshare"), "--net", *(["--map-root-user"] if os.geteuid() else [])]
-    inside = ["sh", "-c", f'{tool("ip")} link set lo up && exec "$@"', "sh", sys.executable, "-m", __name__]
+    inside = ["sh", "-c", f'{tool("ip")} link set lo up && exec "$@"', "sh", sys.executable, "-m", __spec__.name]
     tool("Orthanc")
     done = subprocess.run([*unshare, *inside, *map(str, (study, senders, slices, turns))], capture_output=True)
     if done.returncode:
@@ -93,10 +96,18 @@ def _measure(study, senders, slices, turns):
         return Line(
             Figure(median["JAWNODE"], peak_gb(ours.process.pid), stages),
             Figure(median["STOCK"], peak_gb(stock.process.pid)),
-            f"Orthanc: {median['ORTHANC']:.2f} s, {peak_gb(orthanc.pid):.2f} GB, ratio {ratio:.1f}",
+            f"Orthanc: {median['ORTHANC']:.2f} s, {peak_gb(orthanc.pid):.2f} GB, ratio {ratio:.2f}",
             "Stock neither syncs nor indexes. jawnode's memory includes its idle models",
         )
 
 
+def main(senders=20, slices=30, turns=3):
+    line = compare(SIZES["CT"].usual.studies()[0], senders=senders, slices=slices, turns=turns)
+    print(f"{senders} x {slices} simulated slices: {line}")
+
+
 if __name__ == "__main__":
-    sys.stdout.buffer.write(pickle.dumps(_measure(Path(sys.argv[1]), *map(int, sys.argv[2:]))))
+    if len(sys.argv) == 5:  # inside the namespace
+        sys.stdout.buffer.write(pickle.dumps(_measure(Path(sys.argv[1]), *map(int, sys.argv[2:]))))
+    else:
+        main(*map(int, sys.argv[1:]))

@@ -2,18 +2,19 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from typing import TypeAlias
 
 import xxhash
 from pydicom import Dataset
 
 from dicom_io.errors import InputError
-from dicom_io.reading.headers import read_header, text
+from dicom_io.network.alike_headers import START_BYTES, AlikeHeaders
+from dicom_io.reading.headers import text
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,8 @@ SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000  # PS3.4 B
 _PREAMBLE_BYTES, _PREFIX = 128, b"DICM"  # PS3.10 7.1
 _ROOM_CHECK_BYTES = 2**26
 _WRITE_BACK_BYTES = 2**14
+
+SeriesKey: TypeAlias = tuple[str, str]  # the UIDs of a study and of its series
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Received:
     path: Path  # whole and closed, but not synced
     digest: str  # of what follows the preamble
     size: int
-    header: Callable[[], Dataset]  # reads it or raises InputError; `store` can have the disk work meanwhile
+    header: Callable[[], Dataset]  # reads it, without its pixels, or raises InputError
     route: Route = Route()
 
 
@@ -42,15 +45,6 @@ class Received:
 class Answer:
     status: int
     comment: str = ""
-
-
-@dataclass(frozen=True)
-class Ended:
-    """An association or a STOW-RS request that brought instances."""
-
-    sender: str
-    study_uids: frozenset[str]
-    is_orderly: bool  # it was released, or its body was whole
 
 
 @contextmanager
@@ -66,7 +60,7 @@ class Sink:
     `store` is given the sender's AE title, and must not return before the instance is durable.
     InputError from any of these refuses the instance for good. Any other error asks the sender to try again.
     Either way, `on_failure` is told the sender's AE title and address, and the cause.
-    `on_ended` is called when a transfer no longer counts as arriving, and must return at once.
+    `on_ended` is told the series that a transfer stored, once that has ended in good order.
     """
 
     store: Callable[[str, Received], None]
@@ -74,21 +68,36 @@ class Sink:
     check_room: Callable[[], None] = lambda: None
     max_instance_mb: int = 4096
     on_failure: Callable[[str, str, str], None] = lambda *_: None
-    on_ended: Callable[[Ended], None] = lambda _: None
+    on_ended: Callable[[Collection[SeriesKey]], None] = lambda _: None
+
+
+class Transfer:
+    """An association, or a STOW-RS request."""
+
+    def __init__(self, sink: Sink, sender: str, route: Route) -> None:
+        self.sink, self.sender, self.route = sink, sender, route
+        self.headers = AlikeHeaders()
+        self.study_uid = ""  # of the last instance; more of it may be on the wire
+        self.stored: set[SeriesKey] = set()
+
+    def end_in_good_order(self) -> None:
+        self.study_uid = ""
+        if self.stored:
+            self.sink.on_ended(self.stored)
 
 
 class Arrival:
     """After a failure it drops the rest of its bytes, so that the sender can be told why and go on."""
 
-    def __init__(self, sink: Sink, sender: str, route: Route) -> None:
-        self._sink, self._sender, self._route = sink, sender, route
+    def __init__(self, transfer: Transfer) -> None:
+        self._transfer, self._sink, self._sender, self._route = transfer, transfer.sink, transfer.sender, transfer.route
         self._hash, self._size, self._start = xxhash.xxh3_128(), 0, b""
         self._slot, self._file = ExitStack(), ExitStack()
         self._written_back = _WRITE_BACK_BYTES  # the start is read and sealed later
         self._failure: Answer | None = None
         self.header: Dataset | None = None
         try:
-            self._path = self._slot.enter_context(sink.slot())
+            self._path = self._slot.enter_context(self._sink.slot())
             self._descriptor = os.open(self._path, os.O_WRONLY)
             self._file.callback(os.close, self._descriptor)
         except Exception as error:
@@ -103,7 +112,7 @@ class Arrival:
                 raise InputError(f"the instance is over the limit of {self._sink.max_instance_mb} MB")
             if before // _ROOM_CHECK_BYTES != self._size // _ROOM_CHECK_BYTES:
                 self._sink.check_room()
-            self._start += piece[: _PREAMBLE_BYTES + len(_PREFIX) - len(self._start)]
+            self._start += piece[: START_BYTES - len(self._start)]
             self._hash.update(piece[max(_PREAMBLE_BYTES - before, 0) :])
             if before < _PREAMBLE_BYTES:  # the preamble is the spool's to write, never the sender's
                 blank = min(_PREAMBLE_BYTES - before, len(piece))
@@ -114,15 +123,14 @@ class Arrival:
         except Exception as error:
             self._fail(error)
 
-    def finish(self, on_study: Callable[[str], None], *, only_study: str | None = None) -> Answer:
-        """`on_study` gets the Study Instance UID before `store` gets the header."""
+    def finish(self, *, only_study: str | None = None) -> Answer:
         if self._failure:
             return self._failure
         try:
-            if self._start[_PREAMBLE_BYTES:] != _PREFIX:
+            if not self._start.startswith(_PREFIX, _PREAMBLE_BYTES):
                 raise InputError("the instance is not a DICOM file: it has no DICM prefix")
             self._file.close()
-            header = partial(self._read_header, on_study)
+            header = self._read_header
             if only_study and text(header(), "StudyInstanceUID") != only_study:
                 raise InputError("the instance is of another study than the address names")
             self._sink.store(
@@ -130,6 +138,8 @@ class Arrival:
             )
         except Exception as error:
             return self._fail(error)
+        if self.header is not None:
+            self._transfer.stored.add((self._transfer.study_uid, text(self.header, "SeriesInstanceUID")))
         self.close()
         return Answer(SUCCESS)
 
@@ -145,10 +155,10 @@ class Arrival:
             os.posix_fadvise(self._descriptor, self._written_back, count, os.POSIX_FADV_DONTNEED)
             self._written_back += count
 
-    def _read_header(self, on_study: Callable[[str], None]) -> Dataset:
+    def _read_header(self) -> Dataset:
         if self.header is None:
-            self.header = read_header(self._path)
-            on_study(text(self.header, "StudyInstanceUID"))
+            self.header = self._transfer.headers.read(self._path, self._start)
+            self._transfer.study_uid = text(self.header, "StudyInstanceUID")
         return self.header
 
     def _fail(self, error: Exception) -> Answer:

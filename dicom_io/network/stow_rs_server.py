@@ -15,9 +15,9 @@ from dicom_io.network.incoming_instance import (
     SUCCESS,
     Answer,
     Arrival,
-    Ended,
     Route,
     Sink,
+    Transfer,
 )
 from dicom_io.reading.headers import text
 
@@ -56,14 +56,15 @@ class Upload:
             )
         except (FormParserError, UnicodeError) as error:
             raise InputError("The boundary is too long, or is not ASCII.") from error
-        self._sink, self._sender, self._only_study = sink, sender, only_study
-        self._route = Route("STOW-RS", address)
+        self._transfer, self._only_study = Transfer(sink, sender, Route("STOW-RS", address)), only_study
         self._arrival: Arrival | None = None
         self._writing = Lock()
         self._fates: list[tuple[Answer, dict[str, Any]]] = []
         self._trouble = "the body ends before its closing boundary"
-        self.study_uid = ""  # of the last instance; more of it may be on the wire
-        self._study_uids: set[str] = set()
+
+    @property
+    def study_uid(self) -> str:
+        return self._transfer.study_uid
 
     def write(self, piece: bytes) -> bool:
         """False once the rest is of no use."""
@@ -75,13 +76,15 @@ class Upload:
             return False
         return True
 
-    def end(self) -> None:
+    def discard(self) -> None:
         """Drops the instance that was on its way. At shutdown another thread may still be storing it."""
         with self._writing:
             if self._arrival:
                 self._arrival.close()
-        if self._study_uids:
-            self._sink.on_ended(Ended(self._sender, frozenset(self._study_uids), not self._trouble))
+
+    def report_end(self) -> None:
+        if not self._trouble:
+            self._transfer.end_in_good_order()
 
     def response(self) -> tuple[int, dict[str, Any]]:
         """The HTTP status, and the Store Instances Response Module as DICOM JSON."""
@@ -106,7 +109,7 @@ class Upload:
     def _begin(self) -> None:
         if len(self._fates) >= MAX_PARTS:
             raise InputError(f"the request is over the limit of {MAX_PARTS} instances")
-        self._arrival = Arrival(self._sink, self._sender, self._route)
+        self._arrival = Arrival(self._transfer)
 
     def _add(self, data: bytes, start: int, end: int) -> None:
         assert self._arrival is not None
@@ -114,7 +117,7 @@ class Upload:
 
     def _end(self) -> None:
         assert self._arrival is not None
-        answer, reference = self._arrival.finish(self._note_study, only_study=self._only_study), {}
+        answer, reference = self._arrival.finish(only_study=self._only_study), {}
         if (header := self._arrival.header) is not None:
             keywords = {_SOP_CLASS: "SOPClassUID", _SOP_INSTANCE: "SOPInstanceUID"}
             reference = {tag: _value("UI", text(header, keyword)[:_LONGEST_UID]) for tag, keyword in keywords.items()}
@@ -123,7 +126,3 @@ class Upload:
 
     def _complete(self) -> None:
         self._trouble = ""
-
-    def _note_study(self, study_uid: str) -> None:
-        self.study_uid = study_uid
-        self._study_uids.add(study_uid)

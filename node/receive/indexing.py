@@ -1,7 +1,6 @@
-"""One instance's entry in the index. It runs for every slice, so its common path is plain SQL."""
+"""One instance's entry in the index. It can run for every slice, so it is mostly plain SQL."""
 
 import json
-import sqlite3
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,6 @@ from sqlalchemy.orm import Session
 
 from dicom_io.errors import InputError
 from dicom_io.reading.headers import text
-from node.index.database import PATIENCE_SECONDS
 from node.index.tables import Series, storable
 from node.lifecycle.arrivals import images_arrived
 
@@ -35,21 +33,24 @@ _COLUMNS, _VALUES = ", ".join(TEXTS), ", ".join(f":{name}" for name in TEXTS)
 
 # An update comes first, since on PostgreSQL an upsert would use up a study number for every slice. It also locks the
 # study's row, and so orders the associations that send the same study.
-_STUDY_CHANGES = "SET last_received_at = :now, image_count = study.image_count + 1, kept = 'all'"
-_TOUCH_STUDY = sql(f"UPDATE study {_STUDY_CHANGES} WHERE uid = :study_uid RETURNING id, image_count")
+STUDY_CHANGES = "SET last_received_at = :now, image_count = study.image_count + 1, kept = 'all'"
+_TOUCH_STUDY = sql(f"UPDATE study {STUDY_CHANGES} WHERE uid = :study_uid RETURNING id, image_count")
 _NEW_STUDY = sql(
     "INSERT INTO study (uid, last_received_at, image_count) VALUES (:study_uid, :now, 1) "
-    f"ON CONFLICT (uid) DO UPDATE {_STUDY_CHANGES} RETURNING id, image_count"
+    f"ON CONFLICT (uid) DO UPDATE {STUDY_CHANGES} RETURNING id, image_count"
 )
 _UNCOUNT = sql("UPDATE study SET image_count = image_count - 1 WHERE id = :study_id")
 _SERIES = "id, state, CAST(senders AS text), moved_to"
+SERIES_CHANGES = (
+    f"SET (last_received_at, {_COLUMNS}) = (:now, {_VALUES}), "
+    "sop_class = CASE WHEN sop_class = :sop_class THEN sop_class ELSE '' END"
+)
 _TOUCH_SERIES = sql(
-    f"UPDATE series SET (last_received_at, {_COLUMNS}) = (:now, {_VALUES}) "
-    f"WHERE study_id = :study_id AND uid = :series_uid RETURNING {_SERIES}"
+    f"UPDATE series {SERIES_CHANGES} WHERE study_id = :study_id AND uid = :series_uid RETURNING {_SERIES}"
 )
 _NEW_SERIES = sql(
-    f"INSERT INTO series (study_id, uid, last_received_at, senders, revision, state, reason, {_COLUMNS}) "
-    f"VALUES (:study_id, :series_uid, :now, '[]', 0, '', '', {_VALUES}) RETURNING {_SERIES}"
+    f"INSERT INTO series (study_id, uid, last_received_at, senders, revision, state, reason, sop_class, {_COLUMNS}) "
+    f"VALUES (:study_id, :series_uid, :now, '[]', 0, '', '', :sop_class, {_VALUES}) RETURNING {_SERIES}"
 )
 _INSTANCE = "series_id = :series_id AND uid = :sop_uid"
 _ADD = sql("INSERT INTO instance (series_id, uid, path) VALUES (:series_id, :sop_uid, :path) ON CONFLICT DO NOTHING")
@@ -79,35 +80,8 @@ def _uids(header: Dataset) -> dict[str, str]:
 
 def index_values(header: Dataset, path: str) -> dict[str, Any]:
     texts = {name: storable(text(header, keyword))[:_LONGEST_TEXT] for name, keyword in TEXTS.items()}
-    return {**_uids(header), **texts, "path": path, "now": time.time()}
-
-
-class Shortcut:
-    """One more instance of a series that is arriving, on SQLite. Through SQLAlchemy it takes four times as long."""
-
-    def __init__(self, file: Path) -> None:
-        self._connection = sqlite3.connect(file, PATIENCE_SECONDS, isolation_level=None, check_same_thread=False)
-        self._connection.execute("PRAGMA synchronous=NORMAL")  # as in `quick_write`
-
-    def add(self, sender: str, values: dict[str, Any], *, owner: str, most_images: int) -> bool:
-        """In any other case it changes nothing, and leaves the instance to `record`. For one thread at a time."""
-        execute, path = self._connection.execute, values["path"]
-        execute("BEGIN IMMEDIATE")
-        try:
-            is_ours = execute(OWNER.text, {"folder": path.rpartition("/")[0]}).fetchall() == [(owner,)]
-            values["study_id"], count = execute(_TOUCH_STUDY.text, values).fetchone() or (None, 0)
-            series = execute(_TOUCH_SERIES.text, values).fetchone()
-            values["series_id"], state, senders, moved_to = series or (None, "", "", None)
-            is_usual = is_ours and count <= most_images and state == "receiving" and sender in json.loads(senders)
-            if is_usual and not moved_to and execute(_ADD.text, values).rowcount:
-                self._connection.commit()
-                return True
-            return False
-        finally:
-            self._connection.rollback()
-
-    def close(self) -> None:
-        self._connection.close()
+    sop_class = storable(text(header, "SOPClassUID"))[:_LONGEST_UID]
+    return {**_uids(header), **texts, "sop_class": sop_class, "path": path, "now": time.time()}
 
 
 def indexed_path(session: Session, header: Dataset) -> str | None:
@@ -138,6 +112,8 @@ def record(session: Session, sender: str, values: dict[str, Any], root: Path, *,
         series = session.get_one(Series, series_id)
         series.senders = sorted({*series.senders, sender})
         images_arrived(series)
+        session.flush()  # the next instance of this transaction reads and writes the rows in plain SQL
+        session.expire_all()
     return entry
 
 

@@ -41,7 +41,7 @@ def listening(config: Config, sessions: Sessions, intake: Intake) -> Iterator[Li
         intake.check_room,
         dicom.max_instance_mb,
         on_failure=partial(refuse, "received"),
-        on_ended=lambda ended: intake.on_ended(ended),  # the service sets that later
+        on_ended=intake.transfer_ended,
     )
     stow = Stow(config, sink, refusals)
     with closing(refusals), serving(config, [stow.router], Dashboard(config, sessions)):

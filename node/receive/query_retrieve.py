@@ -8,8 +8,8 @@ from node import audit
 from node.config.settings import Config, Peer
 from node.hosts.status import is_serving, serving_hosts
 from node.index.database import open_index
-from node.index.tables import AT_REST, Study
-from node.lifecycle.decisions import try_again
+from node.index.tables import Study
+from node.lifecycle import decisions
 from node.peers.directory import destination_of
 
 
@@ -39,8 +39,8 @@ def pull_study(config: Config, key: str, source: str | None, *, account: str) ->
             audit.record(
                 session, "pulled", series, actor=account, origin=account, failed=bool(pulled.trouble), **details
             )
-            if series.state in AT_REST and series.instances and not pulled.trouble:
-                try_again(series, "An administrator pulled the study.")  # the same images alone would change nothing
+            if series.instances and not pulled.trouble:
+                decisions.pulled(series)
         count = sum(len(series.instances) for series in study.series) if study else 0
     if pulled.trouble or study is None:
         cause = pulled.trouble or f"it reports success, but nothing came; is its {config.dicom.ae_title} this node?"

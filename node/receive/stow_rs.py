@@ -86,6 +86,7 @@ class Stow:
             raise HTTPException(408, f"Nothing came for {limits.idle_seconds:g} seconds.", _CLOSE) from error
         finally:
             self._uploads.remove(upload)
-            upload.end()
+            upload.discard()
+        await run_in_threadpool(upload.report_end)
         status, content = upload.response()
         return JSONResponse(content, status, media_type="application/dicom+json")

@@ -4,32 +4,22 @@ With it the file alone is proof of receipt, so the index need not be synced for 
 """
 
 import os
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import xxhash
 
 _MARK, _PREAMBLE_BYTES, _DIGEST_LETTERS = b"jawnode1", 128, 32
 
-_syncers = ThreadPoolExecutor(8, "The syncer")
 
+def seal(path: Path, sender: str, digest: str) -> None:
+    """`digest` is of all that follows the preamble. Afterwards the content would survive a power cut.
 
-@contextmanager
-def sealing(path: Path, sender: str, digest: str) -> Iterator[None]:
-    """`digest` is of all that follows the preamble.
-
-    The disk works while the block runs. Once it is left, the content would survive a power cut.
+    Each sender's thread syncs its own file: the file system makes one journal commit of those that wait together.
     """
     descriptor = os.open(path, os.O_WRONLY)
     try:
         os.pwrite(descriptor, (_MARK + f"{digest}{sender}".encode()).ljust(_PREAMBLE_BYTES, b"\0"), 0)
-        syncing = _syncers.submit(os.fsync, descriptor)
-        try:
-            yield
-        finally:
-            syncing.result()
+        os.fsync(descriptor)
     finally:
         os.close(descriptor)
 

@@ -36,14 +36,13 @@ class Slots:
     @contextmanager
     def slot(self) -> Iterator[Path]:
         """The file is removed afterwards, unless it was kept."""
-        with self._lock:
-            for batch in self._open.values():
-                if batch.free and not batch.free[-1].exists():  # this host was taken for dead, and the batch swept
-                    batch.free.clear()
-                    batch.is_doubtful = True
-            self._close_finished()
-            batch = next((batch for batch in self._open.values() if batch.free), None) or self._new_batch()
-            batch.in_use.add(path := batch.free.pop())
+        batch, path = self._take()
+        while not path.exists():  # this host was taken for dead, and the batch swept
+            with self._lock:
+                batch.free.clear()
+                batch.in_use.remove(path)
+                batch.is_doubtful = True
+            batch, path = self._take()
         try:
             yield path
         finally:
@@ -83,6 +82,13 @@ class Slots:
         for row in rows:
             if (row.owner == self._host or row.owner not in living) and self._claim(row):
                 yield row.folder
+
+    def _take(self) -> tuple[_OpenBatch, Path]:
+        with self._lock:
+            self._close_finished()
+            batch = next((batch for batch in self._open.values() if batch.free), None) or self._new_batch()
+            batch.in_use.add(path := batch.free.pop())
+        return batch, path
 
     def _claim(self, seen: Batch) -> bool:
         """From here on its former owner, who may only have been slow, can add nothing to it."""

@@ -3,6 +3,8 @@
 import ctypes
 import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
@@ -19,6 +21,17 @@ def tune_process() -> None:
         # That one keeps some of what is freed, or the kernel would take it back and zero it for each large array.
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(_M_TRIM_THRESHOLD, 192 * 2**20)
+
+
+@contextmanager
+def taking_long_turns() -> Iterator[None]:
+    """For the node's own process. Each thread that waits for the GIL wakes at every interval, and it has dozens."""
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(0.001)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(before)
 
 
 def give_back_memory() -> None:

@@ -4,10 +4,12 @@ Programs in C send whole buffers: a title or UID ends at its first NUL, and anyt
 """
 
 import struct
+from functools import cache, lru_cache
 
 from pynetdicom.association import Association
+from pynetdicom.pdu import A_ASSOCIATE_RQ
 
-_REQUEST, _ACCEPTANCE, _REJECTION = 1, 2, 3
+REQUEST, _ACCEPTANCE, _REJECTION = 1, 2, 3
 _PDU, _ITEM, _UID_LENGTH = struct.Struct(">BxI"), struct.Struct(">BxH"), struct.Struct(">H")
 _CALLED, _CALLING, _FIRST_ITEM, _TITLE_BYTES = 10, 26, 74, 16
 _UIDS = {0x10, 0x30, 0x40, 0x52}  # application context, abstract syntax, transfer syntax, implementation class
@@ -24,12 +26,21 @@ def conformant(pdu: bytes) -> bytes:
         result, source, reason = pdu[_RESULT:]
         cause = (source, reason) if (source, reason) in _DEFINED_REASONS else _NO_REASON_GIVEN
         return pdu[:_RESULT] + bytes([_TRANSIENT if result == _TRANSIENT else _PERMANENT, *cause])
-    if pdu[0] not in (_REQUEST, _ACCEPTANCE):
+    if pdu[0] not in (REQUEST, _ACCEPTANCE):
         return pdu
     titles = (_text(pdu[start : start + _TITLE_BYTES]).ljust(_TITLE_BYTES) for start in (_CALLED, _CALLING))
     content = pdu[_PDU.size : _CALLED] + b"".join(titles).ljust(_FIRST_ITEM - _CALLED, b"\0")
     content += _items(pdu[_FIRST_ITEM:], _NESTING)
     return _PDU.pack(pdu[0], len(content)) + content
+
+
+@lru_cache(maxsize=16)
+def decoded_request(pdu: bytes) -> A_ASSOCIATE_RQ:
+    """A device sends the same one each time, and checking its hundreds of UIDs takes as long as ten images do."""
+    request = A_ASSOCIATE_RQ()
+    request.decode(conformant(pdu))
+    request.to_primitive = cache(request.to_primitive)  # type: ignore[method-assign]  # which negotiation only reads
+    return request
 
 
 def accept_padding(association: Association) -> None:

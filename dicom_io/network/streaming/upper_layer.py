@@ -22,16 +22,17 @@ from pynetdicom.dul import DULServiceProvider
 from pynetdicom.pdu_primitives import P_DATA
 from pynetdicom.sop_class import StorageCommitmentPushModel  # type: ignore[attr-defined]
 
-from dicom_io.network.incoming_instance import Arrival, Ended, Route, Sink
-from dicom_io.network.streaming.association_pdus import conformant
+from dicom_io.network.incoming_instance import Arrival, Route, Sink, Transfer
+from dicom_io.network.streaming.association_pdus import REQUEST, conformant, decoded_request
 from dicom_io.network.streaming.c_store import StoreRequest, store_request
+from dicom_io.network.streaming.reader import Reader
 
 log = logging.getLogger(__name__)
 
 _PDU, _FRAGMENT, _DATA_PDU = struct.Struct(">BxI"), struct.Struct(">IBB"), 4  # PS3.8 9.3.5
 _IS_COMMAND, _IS_LAST = 1, 2  # PS3.8 E.2
-_TRANSFERRING, _CLOSING, _CLOSED, _INVALID = "Sta6", "Sta13", "Evt17", "Evt19"  # PS3.8 9.2
-_PIECE_BYTES = 2**18  # also the largest request for an association
+_TRANSFERRING, _CLOSING, _REQUESTED, _CLOSED, _INVALID = "Sta6", "Sta13", "Evt6", "Evt17", "Evt19"  # PS3.8 9.2
+_MAX_REQUEST_BYTES = 2**18
 _MAX_COMMAND_BYTES, _MAX_OTHER_BYTES = 2**14, 2**20
 _MAX_UNANSWERED = 32
 _REST_SECONDS, _BUSY_SECONDS = 0.05, 0.5
@@ -55,15 +56,20 @@ class Link(DULServiceProvider):
         association.dul, association.dimse = self, _RestingMessages(association)
         association.acse_timeout = association.network_timeout = idle_seconds
         association.bind(evt.EVT_FSM_TRANSITION, lambda _: association.dimse.msg_queue.put((None, None)))
-        self._connection, self._sink, self._idle_seconds = connection, sink, idle_seconds
+        self._connection, self._sink = connection, sink
         self._route = Route(
             "DICOM TLS" if isinstance(connection, ssl.SSLSocket) else "DICOM", association.requestor.address
         )
-        self._buffer, self._command, self._other_bytes = memoryview(bytearray(_PIECE_BYTES)), b"", 0
+        self._reader = Reader(connection, idle_seconds, before_waiting=self._write_out)
+        self._command, self._other_bytes = b"", 0
+        self._unwritten: list[memoryview] = []  # of the reader's buffer
         self._storing: tuple[StoreRequest, Arrival] | None = None
         self._may_rest, self._stored_at = True, 0.0
-        self.study_uid = ""  # of the last instance; more of it may be on the wire
-        self._study_uids: set[str] = set()
+        self._transfer: Transfer | None = None
+
+    @property
+    def study_uid(self) -> str:
+        return self._transfer.study_uid if self._transfer else ""
 
     @property
     def is_busy(self) -> bool:
@@ -75,15 +81,14 @@ class Link(DULServiceProvider):
         finally:
             if self._storing:
                 self._storing[1].close()
-            self._storing, self._buffer = None, memoryview(b"")
+            self._storing, self._unwritten = None, []
+            self._reader.close()
             self.to_user_queue.put(None)  # type: ignore[arg-type]  # ends the wait for a request that never came
 
     def report_end(self) -> None:
         """Once the association's threads have ended."""
-        self.study_uid = ""
-        if self._study_uids:
-            sender = self.assoc.requestor.ae_title
-            self._sink.on_ended(Ended(sender, frozenset(self._study_uids), self.assoc.is_released))
+        if self._transfer and self.assoc.is_released:
+            self._transfer.end_in_good_order()
 
     def _is_transport_event(self) -> bool:
         assert self.socket is not None
@@ -112,51 +117,49 @@ class Link(DULServiceProvider):
 
     def _has_more(self, state: str) -> bool:
         assert self.socket is not None
-        may_rest = self._may_rest and state == _TRANSFERRING
-        return self.socket.ready or (may_rest and bool(select.select([self._connection], [], [], _REST_SECONDS)[0]))
-
-    def _read(self, count: int) -> memoryview:
-        """Valid until the next call."""
-        piece, filled, deadline = self._buffer[:count], 0, time.monotonic() + self._idle_seconds
-        while filled < count:
-            if time.monotonic() > deadline or not (added := self._connection.recv_into(piece[filled:])):
-                raise ConnectionError
-            filled += added
-        return piece
+        if self._reader.has_unread or (self._storing and state == _TRANSFERRING):
+            return True
+        if not (self._may_rest and state == _TRANSFERRING):
+            return self.socket.ready
+        is_decrypted = isinstance(self._connection, ssl.SSLSocket) and self._connection.pending()
+        return bool(is_decrypted or select.select([self._connection], [], [], _REST_SECONDS)[0])
 
     def _read_pdu(self, state: str) -> None:
-        start = bytes(self._read(_PDU.size))
+        start = self._reader.exactly(_PDU.size)
         kind, length = _PDU.unpack(start)
         if kind == _DATA_PDU and state == _TRANSFERRING:
             while length:
                 length -= self._read_fragment(length)
             return
-        if length > _PIECE_BYTES:
+        if length > _MAX_REQUEST_BYTES:
             raise ValueError("it is not plain DICOM, or its request is too long")
-        content = start + self._read(length)
+        content = start + self._reader.exactly(length)
         try:
-            pdu, event = self._decode_pdu(bytearray(conformant(content)))
+            pdu, event = (
+                (decoded_request(content), _REQUESTED)
+                if kind == REQUEST
+                else self._decode_pdu(bytearray(conformant(content)))
+            )
         except Exception as error:  # a parser that meets arbitrary bytes fails in arbitrary ways
             raise ValueError("a PDU is damaged") from error
         self._recv_pdu.put(pdu)
         self.event_queue.put(event)
 
     def _read_fragment(self, room: int) -> int:
-        length, context_id, flags = _FRAGMENT.unpack(self._read(_FRAGMENT.size))
+        length, context_id, flags = _FRAGMENT.unpack(self._reader.exactly(_FRAGMENT.size))
         if not 2 <= length <= room - 4:
             raise ValueError("a fragment does not fit its PDU")
         size: int = length - 2
         if flags & _IS_COMMAND:
             if self._storing or len(self._command) + size > _MAX_COMMAND_BYTES:
                 raise ValueError("a command is out of place or too long")
-            self._command += self._read(size)
+            self._command += self._reader.exactly(size)
             if flags & _IS_LAST:
                 self._begin(context_id)
             return _FRAGMENT.size + size
-        for done in range(0, size, _PIECE_BYTES):
-            piece = self._read(min(size - done, _PIECE_BYTES))
+        for piece in self._reader.pieces(size):
             if self._storing:
-                self._storing[1].write(piece)
+                self._unwritten.append(piece)
             else:
                 self._pass_on(context_id, 0, piece)
         if flags & _IS_LAST:
@@ -171,8 +174,9 @@ class Link(DULServiceProvider):
             self._pass_on(context_id, _IS_COMMAND | _IS_LAST, command)
             return
         syntax = self._syntax_of(context_id, _STORAGE_CLASSES)
-        self._storing = request, Arrival(self._sink, self.assoc.requestor.ae_title, self._route)
-        self._storing[1].write(request.file_start(syntax))
+        self._transfer = self._transfer or Transfer(self._sink, self.assoc.requestor.ae_title, self._route)
+        self._storing = request, Arrival(self._transfer)
+        self._unwritten.append(memoryview(request.file_start(syntax)))
         if not request.has_data:
             self._answer(context_id)
 
@@ -182,19 +186,21 @@ class Link(DULServiceProvider):
             raise ValueError("a message came on a context that is not for it")
         return context.transfer_syntax[0]
 
+    def _write_out(self) -> None:
+        if self._storing and self._unwritten:
+            self._storing[1].write(b"".join(self._unwritten))
+            self._unwritten.clear()
+
     def _answer(self, context_id: int) -> None:
         assert self._storing is not None
+        self._write_out()
         request, arrival = self._storing
-        response = request.response(arrival.finish(self._note_study))
+        response = request.response(arrival.finish())
         fragment = _FRAGMENT.pack(len(response) + 2, context_id, _IS_COMMAND | _IS_LAST) + response
         self._connection.sendall(_PDU.pack(_DATA_PDU, len(fragment)) + fragment)
         if hasattr(socket, "TCP_QUICKACK"):  # a sender that leaves Nagle's algorithm on waits 40 ms for a delayed ACK
             self._connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         self._stored_at, self._storing = time.monotonic(), None
-
-    def _note_study(self, study_uid: str) -> None:
-        self.study_uid = study_uid
-        self._study_uids.add(study_uid)
 
     def _pass_on(self, context_id: int, flags: int, content: bytes | memoryview) -> None:
         self._other_bytes = len(content) + (self._other_bytes if self.assoc.dimse.message else 0)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Annotated
 
+from anyio import CapacityLimiter, to_thread
 from anyio.from_thread import run
-from fastapi import Query, Request
+from fastapi import HTTPException, Query, Request
 from pydantic import Field
 
 from node.operations import deletion, details, reprocess, search, uploads
@@ -15,6 +16,7 @@ from node.web.authorization import Looking, Operating, Uploading
 router = api_router("Studies")
 
 _RAW_BODY = {"required": True, "content": {"application/octet-stream": {"schema": {"format": "binary"}}}}
+_UPLOADERS = CapacityLimiter(64)  # their own threads: uploads wait long, and pages and STOW-RS must not wait with them
 
 
 class Search(Order):
@@ -69,14 +71,18 @@ def delete_study(visit: Operating, study_id: Number, order: Reason) -> Done:
 
 
 @router.post("/uploads", openapi_extra={"requestBody": _RAW_BODY})
-def upload_file(
+async def upload_file(
     visit: Uploading,
     request: Request,
     name: Annotated[str, Query(max_length=255, description="The file's name.")],
     mm_per_pixel: Annotated[float | None, Query(gt=0, le=10, description="For a picture that is not DICOM.")] = None,
 ) -> Uploaded:
     """The body is a zip of DICOM files, one DICOM file, or a picture. Its results are never sent to a peer."""
-    upload = uploads.upload(visit.caller, name, _body(request), mm_per_pixel)
+    if not _UPLOADERS.available_tokens:
+        busy = f"The node is busy with {_UPLOADERS.total_tokens:g} uploads. Try again in a minute."
+        raise HTTPException(503, busy, {"Retry-After": "60", "Connection": "close"})
+    arguments = visit.caller, name, _body(request), mm_per_pixel
+    upload = await to_thread.run_sync(uploads.upload, *arguments, limiter=_UPLOADERS)
     count = len(upload.study_ids)
     taken = "The upload is stored." if count == 1 else f"The upload's {count} studies are stored."
     lines = [taken, *upload.problems[:3], *(["More files were left out."] if upload.problems[3:] else [])]
