@@ -18,7 +18,7 @@ def outlines_of(view: FaceView, *, to_edges: bool) -> dict[str, np.ndarray]:
     patch = view.patch(places.min(0) - _MARGIN_MM, places.max(0) + _MARGIN_MM, _STEP_MM) if to_edges else None
     outlines: dict[str, np.ndarray] = {}
     for stroke, (points, reach_mm) in zip(STROKES, strokes, strict=True):
-        line = drawn_to_edge(points, reach_mm, patch, is_skin=stroke.is_skin) if patch else points
+        line = drawn_to_edge(points, reach_mm, patch, stroke.edge) if patch else points
         outlines[stroke.name] = np.vstack([outlines[stroke.name], line[1:]]) if stroke.name in outlines else line
     return outlines | teeth(view.landmarks)
 

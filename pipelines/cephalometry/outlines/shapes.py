@@ -45,17 +45,18 @@ def teeth(landmarks: Places) -> dict[str, np.ndarray]:
 
 def with_crests(landmarks: Places) -> Places:
     """So that the bone's outlines end on the incisors'."""
-    return landmarks | {
-        f"{jaw} crest {side}": _incisor(jaw, landmarks)[node] for jaw in _JAWS for side, node in CRESTS.items()
-    }
+    incisors = {jaw: _incisor(jaw, landmarks) for jaw in _JAWS}
+    return landmarks | {f"{jaw} crest {side}": incisors[jaw][node] for jaw in _JAWS for side, node in CRESTS.items()}
+
+
+_AVERAGE = with_crests(AVERAGE)
 
 
 def bent(stroke: Stroke, landmarks: Places) -> tuple[np.ndarray, np.ndarray]:
     """Its points, and how far from each the edge may be looked for. `landmarks` include the crests."""
-    average = with_crests(AVERAGE)
     guides = [*(node for node in stroke.nodes if isinstance(node, str)), *stroke.guides]
-    nodes = np.array([(*average[node], 0) if isinstance(node, str) else node for node in stroke.nodes])
-    start, end = (_complex(np.array([places[name] for name in guides])) for places in (average, landmarks))
+    nodes = np.array([(*_AVERAGE[node], 0) if isinstance(node, str) else node for node in stroke.nodes])
+    start, end = (_complex(np.array([places[name] for name in guides])) for places in (_AVERAGE, landmarks))
     points, positions = through(_real(_carried(_complex(nodes[:, :2]), start, end, stroke.keeps_width)))
     return points, np.interp(positions, np.arange(len(nodes)), nodes[:, 2])
 

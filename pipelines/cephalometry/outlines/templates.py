@@ -18,6 +18,20 @@ AVERAGE: Places = {symbol: np.array(place) for symbol, place in _AVERAGE.items()
 
 
 @dataclass(frozen=True)
+class Edge:
+    stiffness: float  # the cost of lying a millimetre further out than the point before
+    # Of the reach, in each pass. Each looks square to the line that the last one found, and so gets deeper into a fold.
+    shares: tuple[float, ...]
+    # If the outermost of several edges is meant: how far the greys beyond it may vary, of the face's range.
+    beyond: float = 0
+
+
+BONE = Edge(5, (1, 0.3))
+SKIN = Edge(3, (1, 0.5, 0.4), beyond=0.025)  # or the nasal bone's edge would win
+LOWEST_BONE = Edge(5, (1, 0.3), beyond=0.04)  # the two sides of a jaw seldom coincide, and a line must keep to one
+
+
+@dataclass(frozen=True)
 class Stroke:
     """It runs clockwise round what is dense. Strokes of one name join, at a corner, into one outline."""
 
@@ -25,7 +39,7 @@ class Stroke:
     # A landmark or an incisor's crest of bone; or x, y and how far from there the edge may be looked for.
     nodes: tuple[str | tuple[float, float, float], ...]
     guides: tuple[str, ...] = ()  # further landmarks that it moves with
-    is_skin: bool = False
+    edge: Edge = BONE
     keeps_width: bool = False  # a tall one is no thicker than a short one
 
 
@@ -36,14 +50,14 @@ STROKES = (
          (90.5, 20, 4), (95, 27, 2.5), "Pn", (95, 36.3, 2), (91, 39.6, 3), (86, 41.2, 2), "Sn", (81.4, 46, 2),
          (81.6, 50.5, 2.5), (83.6, 54, 1.2), "Ls", (83, 59.4, 1.8), (80, 61.4, 2.5), (77, 62, 2.5)),
         ("N",),
-        is_skin=True,
+        edge=SKIN,
     ),
     Stroke(
         "Lower lip and chin",
         ((76, 64.6, 3), (78.6, 65.6, 3), (80.3, 68.5, 1.6), "Li", (79.2, 75.6, 2.5), (75, 77.8, 4), (71.3, 80.6, 4.5),
          (71.2, 84, 4), (73, 88.3, 2), "PogS", (72.6, 98, 3), (68.5, 103.5, 4.5), (61, 107, 6), (53, 108, 7)),
         ("Me",),
-        is_skin=True,
+        edge=SKIN,
     ),
     Stroke(
         "Maxilla",
@@ -64,8 +78,9 @@ STROKES = (
     ),
     Stroke(
         "Mandibular border",
-        ("Me", (50, 99.4, 1.5), (42, 97.4, 3), (31, 92.6, 4), (20, 86.4, 4.5), (10, 81, 4.5), (2, 77.6, 3), "Go",
+        ("Me", (50, 99.4, 2.5), (42, 97.4, 5), (31, 92.6, 7), (20, 86.4, 7), (10, 81, 6), (2, 77.6, 3.5), "Go",
          (-7.4, 66.5, 2), (-8.5, 57, 2.5), "R", (-11, 38.5, 2), "Ar"),
+        edge=LOWEST_BONE,
     ),
 )  # fmt: skip
 
