@@ -26,23 +26,28 @@ def place_labels(
     if bounds is not None:
         options = options.clip(sizes[:, None] / 2, np.array(bounds) - sizes[:, None] / 2)
 
-    def covered(number: int, others: np.ndarray, margins: np.ndarray | float) -> np.ndarray:
-        across, down = (sizes[number] / 2 + margins).T
-        x, y = options[number].T[..., None]
-        return np.asarray(((np.abs(x - others[:, 0]) < across) & (np.abs(y - others[:, 1]) < down)).sum(1))
+    xs, ys = np.ascontiguousarray(options.transpose(2, 0, 1))
 
+    def covers(number: int, others: np.ndarray, margins: np.ndarray | float) -> np.ndarray:
+        """(other, option) bool."""
+        across, down = (sizes[number] / 2 + margins).T[..., None]
+        return np.asarray((np.abs(xs[number] - others[:, :1]) < across) & (np.abs(ys[number] - others[:, 1:]) < down))
+
+    ink_x, ink_y = np.ascontiguousarray(ink.T)
+    is_near = (np.abs(ink_x - points[:, :1]) < 5 * height) & (np.abs(ink_y - points[:, 1:]) < 5 * height)
+    gaps, is_other = np.repeat(_GAPS, len(_BEARINGS)), ~np.eye(len(points), dtype=bool)
     costs = [
-        np.repeat(_GAPS, len(_BEARINGS))
-        + 100 * covered(number, points, height / 4)
-        + 0.3 * covered(number, ink[np.abs(ink - point).max(1) < 5 * height], 0).clip(max=5)
-        + 0.4 * covered(number, np.delete(points, number, 0), height * 0.7)  # it could be taken for that one's
-        for number, point in enumerate(points)
+        gaps
+        + 100 * covers(number, points, height / 4).sum(0)
+        + 0.3 * covers(number, ink[is_near[number]], 0).sum(0).clip(max=5)
+        + 0.4 * covers(number, points[is_other[number]], height * 0.7).sum(0)  # it could be taken for that one's
+        for number in range(len(points))
     ]
     crowding = (np.linalg.norm(points[:, None] - points, axis=2) < 3 * height).sum(1)
     centres = np.full(points.shape, np.inf)
     for number in np.tile(np.argsort(-crowding, kind="stable"), _ROUNDS):
         centres[number] = np.inf
-        centres[number] = options[number, np.argmin(costs[number] + 1000 * covered(number, centres, sizes / 2))]
+        centres[number] = options[number, np.argmin(costs[number] + 1000 * covers(number, centres, sizes / 2).sum(0))]
     return centres
 
 

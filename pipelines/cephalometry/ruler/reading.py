@@ -66,24 +66,20 @@ def _readings(view: FaceView) -> list[_Reading]:
     if patch is None:
         return []
     for lying in (False, True):
-        readings = [
-            reading
-            for place, direction in likely_lines(patch, is_in_front, lying=lying)
-            for reading in _along(patch, place, direction, view.pixel_mm)
-            if is_in_front(reading.ends).all()
-        ]
-        if readings:
+        lines = list(likely_lines(patch, is_in_front, lying=lying))
+        if lines and (readings := [it for it in _along(patch, lines, view.pixel_mm) if is_in_front(it.ends).all()]):
             return readings
     return []
 
 
-def _along(patch: Patch, place: np.ndarray, direction: np.ndarray, pixel_mm: float) -> Iterator[_Reading]:
-    start, normal = place - _REACH_MM * direction, np.array([direction[1], -direction[0]])
-    line = start + np.arange(0, 2 * _REACH_MM, _SAMPLE_MM)[:, None] * direction
-    greys = patch.at(line + _ACROSS_MM[:, None, None] * normal).mean(0)
+def _along(patch: Patch, lines: list[tuple[np.ndarray, np.ndarray]], pixel_mm: float) -> Iterator[_Reading]:
+    places, directions = np.stack(lines, 1)
+    starts, normals = places - _REACH_MM * directions, directions[:, None, ::-1] * (1, -1)
+    samples = starts[:, None] + np.arange(0, 2 * _REACH_MM, _SAMPLE_MM)[:, None] * directions[:, None]
+    greys = patch.at(samples + _ACROSS_MM[:, None, None, None] * normals).mean(0)
     for tick_mm, fewest_pixels in _GAPS.items():
-        for ticks in find_ticks(greys, tick_mm / _SAMPLE_MM):
-            ends = start + np.outer([ticks.first, ticks.last], direction) * _SAMPLE_MM
+        for line, ticks in find_ticks(greys, tick_mm / _SAMPLE_MM):
+            ends = starts[line] + np.outer([ticks.first, ticks.last], directions[line]) * _SAMPLE_MM
             reading = _Reading(ends, tick_mm, tick_mm * (ticks.count - 1), ticks.error)
             if (
                 _FACE_SIZES_MM[0] <= reading.face_mm <= _FACE_SIZES_MM[1]

@@ -1,6 +1,7 @@
 """Where a ruler may lie: straight lines along which the greys keep going up and down."""
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -10,6 +11,7 @@ from pipelines.cephalometry.face_view import Patch
 
 _CELL = (10, 2)  # pixels along and across the lines, over which the ripple is averaged
 _SLANTS = np.radians([0, *(side * angle for angle in (1, 2, 3.5, *range(5, 46, 2)) for side in (1, -1))])
+_SLANTS_AT_ONCE = 7  # more would outgrow the cache
 _LENGTHS_MM = (14, 40)
 _APART_MM, _CROSSING_MM = 1.0, 8.0  # from a line that was tried: any other, and one at another slant
 _LEAST_RIPPLE = 0.1
@@ -30,10 +32,12 @@ def likely_lines(
     ripple *= is_allowed(places)
 
     best, slants = _line_scores(ripple, cell_mm[1])
+    is_likely = best >= _LEAST_RIPPLE
+    best, slants, places = best[is_likely], slants[is_likely], places[is_likely]
     for _ in range(_MOST_LINES):
-        at = np.unravel_index(best.argmax(), best.shape)
-        if best[at] < _LEAST_RIPPLE:
+        if not best.any():
             return
+        at = best.argmax()
         direction = np.array([np.sin(slants[at]), np.cos(slants[at])])[order]
         yield places[at], direction
         aside = np.abs((places - places[at]) @ (direction[1], -direction[0]))
@@ -45,20 +49,24 @@ def _line_scores(ripple: np.ndarray, row_mm: float) -> tuple[np.ndarray, np.ndar
     """For each cell, the mean ripple along the best line through it, and that line's slant."""
     best, slants = np.zeros((2, *ripple.shape), np.float32)
     rows, columns = ripple.shape
-    for slant in _SLANTS:
-        shifts = np.rint(np.arange(rows) * np.tan(slant) * _CELL[0] / _CELL[1]).astype(int)
-        starts = shifts.max() - shifts
-        reaches = [round(mm / row_mm / 2) for mm in _LENGTHS_MM]
-        margin = max(reaches) + 1
-        sums = np.zeros((rows + 2 * margin, columns + starts.max()), np.float32)
+    reaches = [round(mm / row_mm / 2) for mm in _LENGTHS_MM]
+    margin = max(reaches) + 1
+    middle = np.arange(rows) + margin
+    for group in np.array_split(_SLANTS, len(_SLANTS) // _SLANTS_AT_ONCE):
+        # Sheared so that each slant's lines are columns, and laid side by side.
+        shifts = np.rint(np.arange(rows) * np.tan(group)[:, None] * _CELL[0] / _CELL[1]).astype(int)
+        widths = columns + np.ptp(shifts, axis=1)
+        starts = (widths.cumsum() - widths + shifts.max(1))[:, None] - shifts
+        sums = np.zeros((rows + 2 * margin, widths.sum()), np.float32)
         lines = sliding_window_view(sums, columns, 1, writeable=True)
-        middle = np.arange(rows) + margin
         lines[middle, starts] = ripple
-        for row in range(margin, len(sums)):  # several times as fast as `cumsum` down the rows
-            sums[row] += sums[row - 1]
-        score = sum((lines[middle + n, starts] - lines[middle - n - 1, starts]) / (2 * n + 1) for n in reaches)
-        np.putmask(slants, score > best, slant)
-        np.maximum(best, score, out=best)
+        for above, row in pairwise(sums):  # several times as fast as `cumsum` down the rows
+            row += above
+        for slant, own in zip(group, starts, strict=True):
+            short, long = ((lines[middle + n, own] - lines[middle - n - 1, own]) / (2 * n + 1) for n in reaches)
+            short += long
+            np.putmask(slants, short > best, slant)
+            np.maximum(best, short, out=best)
     return best * (ripple > 0), slants
 
 

@@ -28,19 +28,19 @@ class Ticks:
         return self.first + self.gap * (self.count - 1)
 
 
-def find_ticks(greys: np.ndarray, gap: float) -> Iterator[Ticks]:
-    """Bright or dark ones, about `gap` samples apart."""
-    wave = ndimage.gaussian_filter1d(greys, gap / 8) - ndimage.gaussian_filter1d(greys, gap / 2)
-    for signed in (wave, -wave):
-        before, here, after = signed[:-2], signed[1:-1], signed[2:]
-        floor = np.maximum(_FAINTEST, 0.2 * ndimage.maximum_filter1d(here, round(2.5 * gap)))
-        at = np.flatnonzero((here > before) & (here >= after) & (here > floor))
-        if len(at) < _FEWEST:
-            continue
-        peaks = at + 1 + (after[at] - before[at]) / (2 * (2 * here[at] - before[at] - after[at]))
-        ticks = _fitted(_longest_run(peaks))
-        if ticks and _likeness(wave, ticks) >= np.interp(ticks.count, *_ALIKE):
-            yield ticks
+def find_ticks(greys: np.ndarray, gap: float) -> Iterator[tuple[int, Ticks]]:
+    """Bright or dark ones, about `gap` samples apart, along each row. With that row's number."""
+    waves = ndimage.gaussian_filter1d(greys, gap / 8) - ndimage.gaussian_filter1d(greys, gap / 2)
+    signed = np.stack([waves, -waves], 1)
+    before, here, after = signed[..., :-2], signed[..., 1:-1], signed[..., 2:]
+    floor = np.maximum(_FAINTEST, 0.2 * ndimage.maximum_filter1d(here, round(2.5 * gap)))
+    is_peak = (here > before) & (here >= after) & (here > floor)
+    for row, sign in np.argwhere(is_peak.sum(2) >= _FEWEST).tolist():
+        at = np.flatnonzero(is_peak[row, sign])
+        left, top, right = (part[row, sign, at] for part in (before, here, after))
+        ticks = _fitted(_longest_run(at + 1 + (right - left) / (2 * (2 * top - left - right))))
+        if ticks and _likeness(waves[row], ticks) >= np.interp(ticks.count, *_ALIKE):
+            yield row, ticks
 
 
 def _longest_run(peaks: np.ndarray) -> np.ndarray:
