@@ -14,7 +14,7 @@ from typing_extensions import TypeVar
 from dicom_io.digests import derived_uid as derived_uid
 from dicom_io.findings import ObjectKind
 from dicom_io.reading.headers import MANUFACTURER, read_header, text
-from dicom_io.reading.volume.series import Source
+from dicom_io.reading.volume.source import Source
 from dicom_io.release import VERSION
 from dicom_io.writers.descriptions import series_description
 from dicom_io.writers.items import plain
@@ -111,6 +111,7 @@ class Context(Generic[S]):
     part_number: int = 0  # among those, from 1; each has its own hundred of series numbers
     replaces_defects: bool = False  # the earlier result stated some, which decided its report's SOP class
     image_name: str = ""  # where a series has several images with a result each
+    withheld: frozenset[str] = frozenset()  # from some destination of the SR: kinds of object, or "planning" shapes
 
     @property
     def marking(self) -> str:

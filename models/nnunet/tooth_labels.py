@@ -19,7 +19,7 @@ _NAMES = (
 _BITS = ("bit 0", "bit 1", "bit 2", "bit 3")
 
 
-def _code_of(label: str) -> int | None:
+def code_of(label: str) -> int | None:
     """The position from the midline, and 8 more on the side that the label calls left."""
     words = words_of(label)
     if fdi := re.search(r"(?<!\d)([34])([1-8])(?!\d)", label):
@@ -32,7 +32,7 @@ def _code_of(label: str) -> int | None:
 
 def questions(lower_teeth: Sequence[str], labels: Sequence[str]) -> dict[str, Question]:
     """Empty unless the model has a label for each of the 16 teeth."""
-    codes = {label: code for label in lower_teeth if (code := _code_of(label)) is not None}
+    codes = {label: code for label in lower_teeth if (code := code_of(label)) is not None}
     if len(set(codes.values())) < 2 * POSITIONS:
         return {}
     asked: dict[str, Question] = {

@@ -62,7 +62,9 @@ def write_report(findings: Findings, segs: Sequence[Dataset], context: Context) 
     gaps = [each for site in sites if not site.is_present for each in gap_groups(site, anchored, context)]
     teeth = {site.label: site for site in sites if site.is_present}
     groups: list[bytes] = []
+    evidence = []
     for series, seg in zip(series_of(findings), segs, strict=True):
+        evidence += [seg] if (is_cited := _goes_along(series, context)) else []
         for segment_number, segment in enumerate(series.segments, 1):
             in_seg = raw.reference(seg) + raw.content(ReferencedSegmentNumber=segment_number)
             own = [found for found in findings.measurements if found.segment == segment.label]
@@ -73,16 +75,17 @@ def write_report(findings: Findings, segs: Sequence[Dataset], context: Context) 
             if not groups:
                 remarks += [*findings.caveats, *findings.notes]
             contents = [
-                *_identity(segment, in_seg, context),
+                *_identity(segment, in_seg if is_cited else None, context),
                 number(_VOLUME, round(segment.volume_mm3), "mm3", anchors.within(segment)),
                 *(_measurement(found, anchors) for found in own),
                 *(tooth_facts(tooth) if tooth else ()),
                 comment(_heading(segment, series, tooth, findings), *remarks),
             ]
             uid = context.uid("segment", segment.label)
-            groups.append(group(segment.label, uid, *contents, ContentTemplateSequence=[_TID_1411]))
+            template = {"ContentTemplateSequence": [_TID_1411]} if is_cited else {}  # or else it is a TID 1501 group
+            groups.append(group(segment.label, uid, *contents, **template))
     subject = "measurements" if findings.measurements else "volumes"
-    evidence = [*anchors.images.values(), *segs]
+    evidence = [*anchors.images.values(), *evidence]
     groups = [*alerts, *groups, *gaps, *marks, *defects]
     report = measurement_report(
         groups,
@@ -96,6 +99,11 @@ def write_report(findings: Findings, segs: Sequence[Dataset], context: Context) 
     if findings.measurements or defects:
         report.CodingSchemeIdentificationSequence = [private_scheme()]
     return report
+
+
+def _goes_along(series: Series, context: Context) -> bool:
+    """Whether its SEG goes wherever the report does. A plan's shapes are never left out."""
+    return not context.withheld & {"seg", *(["planning"] if series.nature and not context.part else [])}
 
 
 def _heading(segment: Segment, series: Series, tooth: ToothSite | None, findings: Findings) -> str:
@@ -163,14 +171,15 @@ def _number(found: Measurement, anchor: bytes) -> bytes:
     return number(Code(found.name, SCHEME, _MEANINGS.get(found.name, found.name)), found.value, found.unit, anchor)
 
 
-def _identity(segment: Segment, in_seg: bytes, context: Context) -> list[bytes]:
+def _identity(segment: Segment, in_seg: bytes | None, context: Context) -> list[bytes]:
     makers = zip(_ALGORITHM, (context.algorithm, context.model_version, context.runtime), strict=True)
     items = [
         content_item("CONTAINS", "CODE", FINDING, ConceptCodeSequence=segment.anatomy),
         *(content_item("HAS CONCEPT MOD", "TEXT", name, TextValue=words) for name, words in makers),
-        content_item("CONTAINS", "IMAGE", _SEGMENT, ReferencedSOPSequence=[in_seg]),
-        content_item("CONTAINS", "UIDREF", _SOURCE_SERIES, UID=context.source.header.SeriesInstanceUID),
     ]
+    if in_seg:
+        items.append(content_item("CONTAINS", "IMAGE", _SEGMENT, ReferencedSOPSequence=[in_seg]))
+        items.append(content_item("CONTAINS", "UIDREF", _SOURCE_SERIES, UID=context.source.header.SeriesInstanceUID))
     if segment.side:
         side = content_item("HAS CONCEPT MOD", "CODE", LATERALITY, ConceptCodeSequence=SIDES[segment.side])
         items.append(
