@@ -92,6 +92,8 @@ def every_row():
         yield from _pipeline_rows(name, sizes)
     for name, sizes in SIZES.items():
         yield Row(f"{name}, turnaround", partial(served.turnaround, sizes), (sizes.usual,))
+    packed = replace(SIZES["CT"], usual=SIZES["CT"].usual.packed("JPEG 2000"))
+    yield Row("CT, turnaround in JPEG 2000", partial(served.turnaround, packed), (packed.usual,))
     yield Row("Idle", served.idle)
     yield Row("Ready to receive", served.start)
     yield Row("`jawnode --help`", cold.help_line)

@@ -1,8 +1,11 @@
 """What a row holds, and how it is printed."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-HEADINGS = ("Row", "jawnode", "Peak GB", "Stock", "Peak GB", "Ratio", "Peer", "jawnode's stages, s", "Notes")
+HEADINGS = (
+    *("Row", "jawnode", "Peak GB", "Stock", "Peak GB", "Ratio", "Stock's outputs alone", "Ratio"),
+    *("Peer", "jawnode's stages, s", "Notes"),
+)
 PER_HOUR = "an hour"
 
 
@@ -33,6 +36,7 @@ class Line:
     peer: str = ""
     note: str = ""
     unit: str = "s"
+    alike: Figure = field(default_factory=Figure)  # jawnode, making only the outputs that stock makes
 
     @property
     def ratio(self):
@@ -71,5 +75,6 @@ def formatted(name, line):
         for figure in (line.ours, line.stock)
         for cell in (figure.shown(line.unit), f"{figure.peak_gb:.2f}" if figure.peak_gb else "")
     ]
-    ratio = f"{line.ratio:.1f}" if line.ratio else ""
-    return _markdown([name, *sides, ratio, line.peer, stages_text(line.ours.stages), line.note])
+    whole, alike = (f"{ratio:.1f}" if ratio else "" for ratio in (line.ratio, replace(line, ours=line.alike).ratio))
+    ratios = (whole, line.alike.shown(line.unit), alike)
+    return _markdown([name, *sides, *ratios, line.peer, stages_text(line.ours.stages), line.note])

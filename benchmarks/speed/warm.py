@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.inputs import SIZES
+from benchmarks.speed import further_outputs
 from benchmarks.speed.processes import Child, peak_gb, reset_peak
 from benchmarks.speed.table import Figure, Line, NotMeasuredError, attempt, stages_text
 
@@ -47,6 +48,16 @@ def _ours(kind):
         name, first = next(iter(result.measurements.items()))
         found = f"{name} {first.value:,.0f} {first.unit}"
         return Figure(stages=outcome.seconds, found=found, made=list(result.landmarks.values()))
+
+    return run
+
+
+def _ours_as_stock(kind):
+    whole = _ours(kind)
+
+    def run(folder, out):
+        with further_outputs.left_out(_models()):
+            return whole(folder, out)
 
     return run
 
@@ -104,9 +115,12 @@ def _dice(folder, ours, stock):
 def compare(kind, studies, *, with_stock=True, with_agreement=False):
     with TemporaryDirectory() as scratch:
         folders = Path(scratch, "ours"), Path(scratch, "stock")
-        ours = attempt(OURS.call, _time, _ours, kind, studies, folders[0])
-        line = Line(ours, attempt(STOCK.call, _time, _stock, kind, studies, folders[1]) if with_stock else Figure())
-        if not line.ratio:
+        ours = attempt(OURS.call, _time, _ours, kind, studies, Path(scratch, "all"))
+        if not with_stock:
+            return Line(ours)
+        alike = attempt(OURS.call, _time, _ours_as_stock, kind, studies, folders[0])
+        line = Line(ours, attempt(STOCK.call, _time, _stock, kind, studies, folders[1]), alike=alike)
+        if not (line.ratio and alike.value):
             return line
         made, notes = [{path.name for path in folder.glob("*.dcm")} for folder in folders], []
         if made[0] != made[1]:

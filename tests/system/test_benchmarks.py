@@ -15,5 +15,5 @@ def test_a_side_that_fails_or_overruns_says_so_and_the_next_is_measured(monkeypa
     measured = attempt(child.call, Figure, 2.0, 0.5)
     child.close()
     assert "| failed: ValueError" in formatted("Row", Line(failed, measured))
-    assert formatted("Row", Line(measured, stopped)) == "| Row | 2.00 s | 0.50 | stopped at 0 GB |  |  |  |  |  |"
+    assert formatted("Row", Line(measured, stopped)) == "| Row | 2.00 s | 0.50 | stopped at 0 GB |" + "  |" * 7
     assert "| 8.00 s |  | 4.0 |" in formatted("Row", Line(measured, Figure(8.0)))
