@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from dicom_io.findings import Findings
-from dicom_io.reading.volume.series import Source
+from dicom_io.reading.volume.source import Source
 from dicom_io.writers.context import Origin
 
 _TOLERANCE = 0.01

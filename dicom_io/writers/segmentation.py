@@ -9,7 +9,7 @@ from pydicom.valuerep import format_number_as_ds
 
 from dicom_io.findings import Code, Findings, Segment
 from dicom_io.reading.volume.frames import Frame
-from dicom_io.reading.volume.series import Source
+from dicom_io.reading.volume.source import Source
 from dicom_io.writers import raw
 from dicom_io.writers.context import Context
 from dicom_io.writers.items import item, plain
@@ -119,13 +119,15 @@ def _frame_groups(number: int, place: int, source: Frame) -> bytes:
 
 def _packed(frames: list[tuple[int, int]], segments: tuple[Segment, ...], source: Source) -> bytes:
     """Frames follow one another with no padding between their bits (PS3.5 8.1.1), so eight fill whole bytes."""
-    parts = []
+    parts, size = [], source.volume.geometry.shape[1:]
     for start in range(0, len(frames), 8):
         planes = np.zeros((len(eight := frames[start : start + 8]), *source.frames[0].size), bool)
         for plane, (number, index) in zip(planes, eight, strict=True):
-            segment, whole = segments[number - 1], np.zeros(source.volume.geometry.shape[1:], bool)
+            segment, frame = segments[number - 1], source.frames[index]
             if 0 <= (own := index - segment.window[0].start) < len(segment.mask):
+                whole = plane if plane.shape == size else np.zeros(size, bool)  # unless the field of view moves
                 whole[segment.window[1:]] = segment.mask[own]
-                plane[:] = whole[source.frames[index].window]
+                if whole is not plane:
+                    plane[:] = whole[frame.window]
         parts.append(np.packbits(planes, bitorder="little").tobytes())
     return b"".join([*parts, bytes(sum(map(len, parts)) % 2)])

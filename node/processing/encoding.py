@@ -13,7 +13,7 @@ from pydicom import Dataset
 from dicom_io import guide
 from dicom_io.findings import Findings, ObjectKind, slug_of
 from dicom_io.reading.radiograph.image import RadiographSource
-from dicom_io.reading.volume.series import Source
+from dicom_io.reading.volume.source import Source
 from dicom_io.volume import Geometry
 from dicom_io.writers import markups
 from dicom_io.writers.context import Context, Origin

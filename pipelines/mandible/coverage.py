@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from dicom_io.volume import about_forty
 from models.preprocessing.ct import Scan
 from models.resampling import crop
 from pipelines.geometry.fields import centres
@@ -37,7 +38,7 @@ class Cuts:
                     np.moveaxis(faces[_EDGE_NAMES[axis][end]], axis, 0)[end] = bone.take(end, axis)
             # Beyond the reconstructed circle, or the slab that a reformat was made from, whole lines are blank.
             # Living bone never borders on those.
-            lines = tuple(np.s_[:: max(1, count // 40)] if at == axis else part for at, part in enumerate(window))
+            lines = tuple(about_forty(scan.lattice[at]) if at == axis else part for at, part in enumerate(window))
             if (blank := scan.voxels[lines].max(axis) <= _OUTSIDE_HU).any():
                 across_mm = np.delete(near.spacing_mm, axis)
                 rim = ndimage.maximum_filter(blank, 2 * np.maximum(np.rint(_TOUCH_MM / across_mm), 1) + 1)

@@ -14,7 +14,7 @@ from pipelines.pictures.sheet import annotated
 
 _PLANES = {"Axial": ((1, 0, 0), (0, 1, 0)), "Coronal": ((1, 0, 0), (0, 0, -1)), "Sagittal": ((0, 1, 0), (0, 0, -1))}
 _BONE_GREY = np.interp(200, WINDOW_HU, (0, 255))
-_IN_PLANE_MM, _RING_MM = 2.0, 6.0
+_IN_PLANE_MM, _RING_MM, _MARGIN_MM = 2.0, 6.0, 12.0
 _THICKNESS_MM = 8.0  # the middle of a jaw lies within this of its surface
 
 
@@ -27,7 +27,8 @@ def draw_slices(
     size: tuple[int, int],
 ) -> list[Image.Image]:
     """`jaw` is points all over it."""
-    field_mm = float(np.ptp(jaw, axis=0).max() + 36)
+    # The jaw's width always lies across a panel. Each slice that the others show beyond it has to be decoded.
+    field_mm = float(((np.ptp(jaw, axis=0) + 2 * _MARGIN_MM) * (min(size) / size[0], 1, 1)).max())
     if defects:
         longest = max(defects, key=lambda defect: defect.length_mm)
         centres, field_mm = np.array([_heart_of(longest)] * 3), min(field_mm, longest.length_mm + 80)

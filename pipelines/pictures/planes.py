@@ -51,7 +51,7 @@ def draw_plane(
     """`hatched` is drawn over the segments, and cut out of their outlines."""
     # CT holds no detail as fine as a panel's pixel, so the volume is sampled at every other one.
     indices = plane_indices(volume.geometry, centre, camera, size, mm_per_pixel, _COARSER * mm_per_pixel)
-    greys = greys_at(partial(_interpolated, volume.voxels), volume.geometry, indices)
+    greys = greys_at(partial(_from_slices_crossed, volume.voxels), volume.geometry, indices)
     return paint(greys, indices, map(_outline_of, segments), size, window, _outline_of(hatched) if hatched else None)
 
 
@@ -126,6 +126,12 @@ def _inside(
 
 def _interpolated(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
     return np.asarray(ndimage.map_coordinates(values, indices, np.float32, order=1, cval=np.nan, prefilter=False))
+
+
+def _from_slices_crossed(voxels: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """To read the others would decode them."""
+    first, last = np.clip([indices[0].min(), indices[0].max() + 1], 0, len(voxels) - 1).astype(int).tolist()
+    return _interpolated(voxels[first : last + 1], indices - np.array([[first], [0], [0]], indices.dtype))
 
 
 def _outline_of(segment: Segment) -> Outline:
