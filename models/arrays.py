@@ -11,6 +11,7 @@ import numpy as np
 
 Array: TypeAlias = Any  # a NumPy array or a torch tensor, whichever the device holds
 T = TypeVar("T")
+U = TypeVar("U")
 
 _HELPERS = min(4, os.cpu_count() or 1) - 1  # beside the calling thread
 _THREADS = ThreadPoolExecutor(max(1, _HELPERS))
@@ -43,6 +44,14 @@ class Device:
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
+
+    def both(self, first: Callable[[], T], second: Callable[[], U]) -> tuple[T, U]:
+        """On the CPU side by side, so that one's single-threaded steps leave no core idle."""
+        if self.xp is not np:
+            return first(), second()
+        with ThreadPoolExecutor(1) as pool:
+            other = pool.submit(second)
+            return first(), other.result()
 
     def multiply(self, first: Array, second: Array, *, into: Array) -> None:
         """The matrix product. Only NumPy can write one straight into a part of an array."""

@@ -1,6 +1,6 @@
 """From a CBCT's canals to all that is drawn, measured and said of them, whether a model or a reviewer traced them."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 
@@ -17,7 +17,7 @@ from pipelines.canal.frame.upward import arch_of
 from pipelines.canal.labels import LEFT, RIGHT
 from pipelines.canal.laterality import Side, lies_over_the_teeth
 from pipelines.canal.measurements import foramen_mark, measure
-from pipelines.canal.other_structures import other_segments
+from pipelines.canal.other_structures import kept_apart, outlined
 from pipelines.canal.pieces import confidence_in, field_of, find_pieces
 from pipelines.canal.plausibility import Checked
 from pipelines.canal.sightings import sightings_in
@@ -77,11 +77,18 @@ class Interpreter:
         self, found: CanalMap, checked: Checked, confidence: float, *, is_draft: bool = False
     ) -> Findings | Declined:
         """A draft has no meshes, and no segments but the canals."""
-        volume, scene = self._volume, self.scene
         if self._is_upside_down(found, checked):
             return UPSIDE_DOWN
+        with ThreadPoolExecutor(1) as pool:  # meshing the bone and the teeth takes as long as all the measuring
+            others = None if is_draft else pool.submit(outlined, found, self.scene.upright)
+            return self._measured(found, checked, confidence, others)
+
+    def _measured(
+        self, found: CanalMap, checked: Checked, confidence: float, others: Future[list[Segment]] | None
+    ) -> Findings | Declined:
+        volume, scene = self._volume, self.scene
         with ThreadPoolExecutor(2) as pool:
-            outlines = pool.map(lambda pair: self._drawn(*pair, not is_draft), checked.canals.items())
+            outlines = pool.map(lambda pair: self._drawn(*pair, others is not None), checked.canals.items())
             arch = arch_of(checked.canals, scene)
             drawn, walls = zip(*outlines, strict=True)
         if len(segments := [segment for segment in drawn if segment]) < len(drawn):
@@ -91,19 +98,17 @@ class Interpreter:
             for (side, canal), wall in zip(checked.canals.items(), walls, strict=True)
         }
         dentition = Dentition(found, [self.outline_of(each) for each in found.every_tooth], placed, arch, scene)
-        with ThreadPoolExecutor(1) as pool:
-            shaping = partial(other_segments, found, dentition.teeth, scene.upright, taken=segments)
-            others = None if is_draft else pool.submit(shaping)
-            chart = dentition.chart()
-            canals = [
-                measure(segment, canal, dentition.obstacles, chart.rows, scene)
-                for segment, canal in zip(segments, placed.values(), strict=True)
-            ]
+        chart = dentition.chart()
+        canals = [
+            measure(segment, canal, dentition.obstacles, chart.rows, scene)
+            for segment, canal in zip(segments, placed.values(), strict=True)
+        ]
+        beside = kept_apart(others.result(), found, dentition.teeth, scene.upright, taken=segments) if others else []
         has_teeth = chart.sites is not None
         view = View(volume, scene, arch, canals, chart, dentition.teeth)
         findings = Findings(
             "Canals and teeth" if has_teeth else "Mandibular canals",
-            (*segments, *(others.result() if others else ())),
+            (*segments, *beside),
             (*checked.caveats, *(caveat for canal in canals for caveat in canal.caveats), *chart.caveats),
             confidence,
             more_may_arrive=any(reaches_an_end(segment, volume.geometry) for segment in segments),

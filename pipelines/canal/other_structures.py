@@ -12,7 +12,7 @@ from models.resampling import Box, crop
 from pipelines.canal.canal_map import CanalMap
 from pipelines.canal.labels import TEETH, tooth_label, tooth_name
 from pipelines.geometry.fields import Field
-from pipelines.geometry.segments import segment_of
+from pipelines.geometry.segments import segment_of, surface_of, volume_of, voxels_over_half
 from pipelines.geometry.upright import Upright
 from pipelines.pictures.style import Colour
 
@@ -32,50 +32,46 @@ _TOOTH_COLOURS = ((126, 222, 140), (214, 150, 255), (240, 240, 130), (255, 140, 
 _MESH_MM, _TOOTH_MESH_MM = 0.6, 0.4
 
 
-def other_segments(
-    found: CanalMap, numbers: Collection[int], upright: Upright, *, taken: Sequence[Segment]
-) -> list[Segment]:
-    """The teeth with these `numbers`, then the rest. A voxel that two claim goes to the first, and `taken` come first.
-
-    Only the mandible and the numbered teeth are meshed.
-    """
-    segments, fields, teeth = list(taken), dict(found.others), found.teeth or {}
-    for number in sorted(numbers):
+def outlined(found: CanalMap, upright: Upright) -> list[Segment]:
+    """The numbered teeth, then the rest, as they overlap. Only the mandible and the numbered teeth are meshed."""
+    segments, fields, teeth = [], dict(found.others), found.teeth or {}
+    for number in sorted(teeth):
         code = Code(_TOOTH_CODES[TEETH.index(number)], "SCT", f"Mandibular {tooth_name(number)} tooth")
         looks = (tooth_label(number), code, _TOOTH_COLOURS[number % 10 - 1])
-        segments += _beside(segments, teeth[number], upright, *looks, mesh_mm=_TOOTH_MESH_MM)
-    if teeth and len(numbers) == len(teeth) and not found.unnumbered:
-        fields.pop(LOWER_TEETH, None)  # only slivers of it would be left
+        segments.append(_segment(teeth[number], upright, *looks, mesh_mm=_TOOTH_MESH_MM))
     if found.teeth is not None and MANDIBLE not in fields:
-        fields[MANDIBLE] = _without(found.jaw, [*teeth.values(), *found.unnumbered])
+        fields[MANDIBLE] = _without(found.jaw, found.every_tooth)
     for label in (label for label in OTHERS if label in fields):
         mesh_mm = _MESH_MM if label == MANDIBLE else None
-        segments += _beside(segments, fields[label], upright, label, *OTHERS[label], mesh_mm=mesh_mm)
+        segments.append(_segment(fields[label], upright, label, *OTHERS[label], mesh_mm=mesh_mm))
+    return [segment for segment in segments if segment]
+
+
+def kept_apart(
+    others: Sequence[Segment], found: CanalMap, numbers: Collection[int], upright: Upright, *, taken: Sequence[Segment]
+) -> list[Segment]:
+    """Of the teeth, those with these `numbers`. A voxel that two claim goes to the first, and `taken` come first."""
+    segments, left_out = list(taken), {tooth_label(number) for number in found.teeth or {} if number not in numbers}
+    if found.teeth and not left_out and not found.unnumbered:
+        left_out.add(LOWER_TEETH)  # only slivers of it would be left
+    for segment in (segment for segment in others if segment.label not in left_out):
+        for other in segments:
+            _clear(segment, other)
+        if volume_mm3 := volume_of(segment.mask, segment.window, upright):
+            segments.append(replace(segment, volume_mm3=volume_mm3))
     return segments[len(taken) :]
 
 
-def _beside(
-    earlier: Sequence[Segment],
-    field: Field,
-    upright: Upright,
-    label: str,
-    anatomy: Code,
-    colour: Colour,
-    *,
-    mesh_mm: float | None,
-) -> list[Segment]:
-    """Its segment, if the earlier ones leave it a voxel. A finer field is meshed at `mesh_mm`."""
-    is_meshed_as_it_is = mesh_mm is not None and field.spacing_mm.min() > 0.9 * mesh_mm
-    if (segment := segment_of(field, upright, label, anatomy, colour, meshed=is_meshed_as_it_is)) is None:
-        return []
-    if mesh_mm and not is_meshed_as_it_is and (coarse := field.evenly(mesh_mm, margin_mm=2)):
-        meshed = segment_of(coarse, upright, label, anatomy, colour)
-        segment = replace(segment, surface=meshed.surface if meshed else None)
-    for other in earlier:
-        _clear(segment, other)
-    counts = np.array([np.count_nonzero(plane) for plane in segment.mask])
-    volume_mm3 = float(counts @ upright.geometry.voxel_mm3[segment.window[0]])
-    return [replace(segment, volume_mm3=volume_mm3)] if counts.any() else []
+def _segment(
+    field: Field, upright: Upright, label: str, anatomy: Code, colour: Colour, *, mesh_mm: float | None
+) -> Segment | None:
+    """A finer field is meshed at `mesh_mm`."""
+    placed = voxels_over_half(field, upright)
+    segment = placed and segment_of(field, upright, label, anatomy, colour, mask=placed, meshed=False)
+    if not (placed and segment and mesh_mm):
+        return segment
+    shape = field if field.spacing_mm.min() > 0.9 * mesh_mm else field.evenly(mesh_mm, margin_mm=2)
+    return replace(segment, surface=shape and surface_of(shape, placed, upright))
 
 
 def _without(jaw: Field, teeth: Sequence[Field]) -> Field:

@@ -11,7 +11,7 @@ from pipelines.canal.sightings import Sighting, merged
 from pipelines.geometry.fields import Field, centres
 from pipelines.geometry.polylines import distances_along
 from pipelines.geometry.upright import Upright
-from pipelines.geometry.vectors import unit
+from pipelines.geometry.vectors import dot, unit
 
 _SPECK_MM3 = 5.0
 _STEP_MM = 1.0
@@ -60,9 +60,10 @@ def find_pieces(sighting: Sighting, upright: Upright) -> list[Piece]:
     nearest = np.searchsorted(inside, wanted).clip(0, len(inside) - 1)
     first, which = np.nonzero(inside[nearest] == wanted)
     second = nearest[first, which]
-    touching = (np.abs(indices[:, first] - indices[:, second]) <= 1).all(0)  # and not at two ends of a row
+    touching = (np.abs(indices.take(first, 1) - indices.take(second, 1)) <= 1).all(0)  # not at two ends of a row
     first, second = first[touching], second[touching]
-    steps = np.linalg.norm(voxels[first] - voxels[second], axis=1)
+    offsets = voxels.take(first, 0) - voxels.take(second, 0)
+    steps = np.sqrt(dot(offsets, offsets))
     graph = sparse.csr_array((steps, (first, second)), (len(voxels),) * 2)
     owners = csgraph.connected_components(graph, directed=False)[1]
     sizes, pieces = np.bincount(owners), []

@@ -53,11 +53,18 @@ def segment_from(overview: Overview) -> CanalMap | None:
     if np.count_nonzero(jaw > 0.5) * preprocessing.finder_spacing_mm**3 < _LEAST_JAW_MM3:
         return None
     regions = canal_regions(rough > _WORTH_A_LOOK, lattice, preprocessing.canal_margin_mm)
-    found = CanalMap(Field(jaw, lattice), tuple(_follow(scan, model, region, course) for region, course in regions))
+    canals, found = scan.device.both(
+        lambda: tuple(_follow(scan, model, region, course) for region, course in regions),
+        lambda: _jaw_and_teeth(scan, model, Field(jaw, lattice)),
+    )
+    return replace(found, canals=canals)
+
+
+def _jaw_and_teeth(scan: Scan, model: Model, rough_jaw: Field) -> CanalMap:
     if NETWORK not in model.networks:
-        return found
-    seen = map_dentition(scan, model, found.jaw)
-    return with_teeth(replace(found, jaw=Field(seen.jaw, seen.lattice), tip_error_mm=TIP_ERROR_MM), separate(seen))
+        return CanalMap(rough_jaw, ())
+    seen = map_dentition(scan, model, rough_jaw)
+    return with_teeth(CanalMap(Field(seen.jaw, seen.lattice), (), tip_error_mm=TIP_ERROR_MM), separate(seen))
 
 
 def _follow(scan: Scan, model: Model, region: Box, course: np.ndarray) -> Field:

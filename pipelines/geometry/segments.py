@@ -30,16 +30,22 @@ def segment_of(
     meshed: bool = True,
 ) -> Segment | None:
     """None if it holds no voxel. Without `mask`, it holds those at whose centre the field is over a half."""
-    placed = mask or _voxels_over_half(field, upright)
+    placed = mask or voxels_over_half(field, upright)
     if placed is None or (placed := _cropped(*placed, upright)) is None:
         return None
     window, voxels = upright.window_to_source(placed[0]), upright.mask_to_source(placed[1])
-    volume_mm3 = float(np.array([np.count_nonzero(plane) for plane in voxels]) @ upright.geometry.voxel_mm3[window[0]])
     surface = surface_of(field, placed, upright) if meshed else None
-    return Segment(label, anatomy, colour, window, voxels, volume_mm3, surface, side, is_planning)
+    return Segment(
+        label, anatomy, colour, window, voxels, volume_of(voxels, window, upright), surface, side, is_planning
+    )
 
 
-def _voxels_over_half(field: Field, upright: Upright) -> PlacedMask | None:
+def volume_of(mask: np.ndarray, window: tuple[slice, ...], upright: Upright) -> float:
+    """In mm3, of a mask in a window of the source."""
+    return float(np.array([np.count_nonzero(plane) for plane in mask]) @ upright.geometry.voxel_mm3[window[0]])
+
+
+def voxels_over_half(field: Field, upright: Upright) -> PlacedMask | None:
     extent = bounds(field.values > 0.5, field.lattice)
     if extent is None:
         return None

@@ -17,7 +17,7 @@ _STEP_MM, _LEAN_STEP_MM = 0.5, 2.0
 def guide_of(view: View) -> Guide:
     arch, panorama = view.arch, view.panorama
     along = np.arange(0, arch.length_mm, _STEP_MM)
-    shadows = [255 * panorama.shadow(canal.placed.canal) for canal in view.canals]
+    shadows = [255 * shadow for shadow in panorama.shadows]
     alerts = (_spot(alert.sentence, alert.measurement.points[:1]) for alert in view.chart.alerts)
     teeth = (_spot(f"{site.number} (", site.position[None]) for site in view.chart.sites or ())
     return Guide(

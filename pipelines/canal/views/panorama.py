@@ -28,6 +28,7 @@ class Panorama:
         self.heights = np.arange(max(levels.max() + 10, levels.min() + _ABOVE_MM), levels.min() - _BELOW_MM, -PITCH_MM)
         self._along = np.arange(0, self._arch.length_mm, PITCH_MM)
         self.shape = len(self.heights), len(self._along)
+        self._canals = [it.placed.canal for it in canals]
 
     @cached_property
     def greys(self) -> np.ndarray:
@@ -58,8 +59,12 @@ class Panorama:
         along, _, height = self._arch.places(points)
         return np.column_stack([along / PITCH_MM, (self.heights[0] - height) / PITCH_MM])
 
-    def shadow(self, canal: Canal) -> np.ndarray:
-        """Over a half where the canal lies, at any depth."""
+    @cached_property
+    def shadows(self) -> list[np.ndarray]:
+        """Over a half where each canal lies, at any depth."""
+        return [self._shadow(canal) for canal in self._canals]
+
+    def _shadow(self, canal: Canal) -> np.ndarray:
         columns, rows = self.place(canal.voxels).round().astype(int).clip(0, np.array(self.shape[::-1]) - 1).T
         hit = np.zeros(self.shape, np.float32)
         hit[rows, columns] = 1

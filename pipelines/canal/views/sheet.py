@@ -50,8 +50,8 @@ def _overview(view: View, chosen: dict[str, cuts.Cut]) -> Image.Image:
 
     greys = np.interp(np.nan_to_num(panorama.greys, nan=window[0]), window, (0, 255)).astype(np.uint8)
     pixels = np.repeat(enlarged(greys)[..., None], 3, 2)
-    for measured in view.canals:
-        draw_shadow(pixels, enlarged(panorama.shadow(measured.placed.canal)), measured.segment.colour)
+    for measured, shadow in zip(view.canals, panorama.shadows, strict=True):
+        draw_shadow(pixels, enlarged(shadow), measured.segment.colour)
     panel = Image.new("RGB", (_WIDTH, _PANORAMA_HEIGHT), _BLACK)
     panel.paste(Image.fromarray(pixels), (int(corner[0]), int(corner[1])))
 
