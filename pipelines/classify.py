@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from dicom_io.findings import Declined, SeriesFacts
-from dicom_io.volume import Volume
+from dicom_io.volume import Volume, about_forty
 
 UNSUPPORTED = "unsupported"
 
 _MOST_RADIOGRAPHS = 40
 _THINNEST_PROJECTION_MM = 1.9  # that shifts a volume by 3%
 _CONVENTIONAL = "Only a conventional series in thin slices is outlined."
-_NO_SKULL_RADIOGRAPHS = {"CT", "MR", "US", "PT", "NM", "MG", "IO", "OPT", "ES", "ECG", "SM", "DOC", "SR"}
+NO_SKULL_RADIOGRAPHS = {"CT", "MR", "US", "PT", "NM", "MG", "IO", "OPT", "ES", "ECG", "SM", "DOC", "SR"}
 _CONE_BEAM_MAKERS = re.compile(
     r"carestream|dabi|imaging sciences|xoran|i-?cat\b|morita|myray|\bnim\b|newtom|planmeca|prexion|sirona"
     r"|instrumentarium|soredex|vatech|kavo|dolphin|cefla|mercuray",
@@ -73,7 +73,7 @@ def projection_caveats(facts: SeriesFacts, volume: Volume) -> tuple[str, ...]:
 
 
 def rule_out_radiographs(facts: SeriesFacts, count: int) -> Declined | None:
-    if facts.modality in _NO_SKULL_RADIOGRAPHS:
+    if facts.modality in NO_SKULL_RADIOGRAPHS:
         return Declined(
             "skipped", f"This is a screen capture or an image of modality {facts.modality}, not a skull radiograph."
         )
@@ -129,7 +129,8 @@ def _is_round(volume: Volume) -> bool:
 
 
 def _sample(volume: Volume) -> np.ndarray:
-    return volume.voxels[tuple(slice(None, None, max(1, count // 40)) for count in volume.geometry.shape)]
+    within = (slice(None, None, max(1, count // 40)) for count in volume.geometry.shape[1:])
+    return np.asarray(volume.voxels[about_forty(volume.geometry.lattice[0]), *within])
 
 
 def is_named_cone_beam(facts: SeriesFacts) -> bool:

@@ -114,16 +114,33 @@ def _without_its_hold(folder):
     bundle.with_evidence([Evidence(output=label, **claim) for label in unvalidated_outputs(bundle)]).save()
 
 
-def our_node(settings=""):
+def our_node(settings="", role="all"):
     def command(node, pacs_port):
         _without_its_hold(node.folder / "cbct")
         config = _CONFIG.format(
             settings=settings, node=node, pacs_port=pacs_port, digest=sha256(_TOKEN.encode()).hexdigest()
         )
         (node.folder / "jawnode.toml").write_text(config)
-        return [*JAWNODE, "serve", "--config", node.folder / "jawnode.toml"]
+        return [*JAWNODE, "serve", "--config", node.folder / "jawnode.toml", "--role", role]
 
     return _running(command)
+
+
+@contextmanager
+def further_host(first, role):
+    """Of a node on PostgreSQL, with ports of its own."""
+    host = Node(first.folder, *free_ports(2), first.stored)
+    ports = {"JAWNODE_DICOM__PORT": str(host.dicom_port), "JAWNODE_WEB__PORT": str(host.web_port)}
+    command = [*JAWNODE, "serve", "--config", first.folder / "jawnode.toml", "--role", role]
+    with (
+        (first.folder / f"{role}.log").open("w") as log,
+        subprocess.Popen(command, stderr=log, env=os.environ | ports) as host.process,
+    ):
+        try:
+            host.wait(lambda: "Ready:" in Path(log.name).read_text())
+            yield host
+        finally:
+            kill(host.process.pid)
 
 
 def stock_node(kind, *warm_up):
@@ -132,9 +149,9 @@ def stock_node(kind, *warm_up):
     )
 
 
-def c_store(port, *folders, ae_title="JAWNODE"):
+def c_store(port, *folders, ae_title="JAWNODE", options=()):
     """One of DCMTK's storescu for each folder, all at once. Without TCP_NODELAY it waits 40 ms for each image."""
-    command = [tool("storescu"), "-aet", "PACS", "-aec", ae_title, "+sd", "127.0.0.1", str(port)]
+    command = [tool("storescu"), "-aet", "PACS", "-aec", ae_title, "+sd", *options, "127.0.0.1", str(port)]
     senders = [subprocess.Popen([*command, folder], env={**os.environ, "TCP_NODELAY": "1"}) for folder in folders]
     if {sender.wait() for sender in senders} != {0}:
         raise NotMeasuredError("storescu failed")

@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from itertools import groupby
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model, model_validator
 
+from dicom_io.findings import ObjectKind
 from models.bundle import Bundle
 from pipelines.registry import PIPELINES, registered
 
@@ -23,6 +24,7 @@ def _textual_keyword(keyword: str) -> str:
 
 
 Kind = Annotated[str, AfterValidator(registered)]
+Priority: TypeAlias = Literal["high", "normal", "low"]
 
 
 class Section(BaseModel):
@@ -30,22 +32,32 @@ class Section(BaseModel):
 
 
 class Rule(Section):
-    when: Annotated[dict[Annotated[str, AfterValidator(_textual_keyword)], str], Field(min_length=1)]
+    when: dict[Annotated[str, AfterValidator(_textual_keyword)], str] = {}
+    older_than_days: Annotated[int, Field(ge=1, le=36500)] | None = None
     force: Kind | None = None
     forbid: tuple[Kind, ...] = ()
+    skip: bool = False
+    priority: Priority | None = None
 
     @model_validator(mode="after")
     def _check_effect(self) -> Self:
-        if bool(self.force) == bool(self.forbid):
-            raise ValueError("a rule needs either force or forbid")
+        if not (self.when or self.older_than_days):
+            raise ValueError("a rule needs a condition: tags under when, or older_than_days")
+        if sum(map(bool, (self.force, self.forbid, self.skip, self.priority))) != 1:
+            raise ValueError("a rule needs either force or forbid or skip or priority, and only one of them")
+        if self.older_than_days and (self.force or self.forbid):
+            raise ValueError("older_than_days goes with skip or priority, not with force or forbid")
         return self
 
     def __str__(self) -> str:
         """Rules have no names, so one goes by its conditions."""
-        conditions = ", ".join(f"{keyword} = {pattern}" for keyword, pattern in self.when.items())
-        return f'rule "{conditions}"'
+        conditions = self.when | ({"older_than_days": str(self.older_than_days)} if self.older_than_days else {})
+        return 'rule "' + ", ".join(f"{keyword} = {pattern}" for keyword, pattern in conditions.items()) + '"'
 
-    def matches(self, text_of: Callable[[str], str]) -> bool:
+    def matches(self, text_of: Callable[[str], str], age_days: int | None = None) -> bool:
+        """A study of unknown age is never too old."""
+        if self.older_than_days and (age_days or 0) <= self.older_than_days:
+            return False
         return all(_matches(pattern, text_of(keyword)) for keyword, pattern in self.when.items())
 
 
@@ -99,6 +111,10 @@ class Policy(PipelineSections):
     rules: tuple[Rule, ...] = ()
     holds: Holds = Holds()
     keep_empty_frames: bool = False
+
+    def withheld_from(self, kind: ObjectKind) -> frozenset[str]:
+        """What some destination that gets this kind of object does not get: other kinds, or "planning" shapes."""
+        return frozenset()
 
     def settings_of(self, kind: str) -> list[BaseModel]:
         """The pipeline's own section, if it has one."""

@@ -5,7 +5,7 @@ import re
 import tomllib
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, SecretStr, StringConstraints, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
@@ -76,15 +76,17 @@ class Limits(Section):
 
 
 class Retention(Section):
-    """Nothing is removed unless the site says so."""
+    """Unless the site says so, only images that no pipeline takes are removed."""
 
     images_days: Days | None = None
     results_days: Days | None = None
+    refused_days: Days = 90  # the least for a study with a refused or failed series
+    unused_hours: Annotated[float, Field(ge=0, le=24 * 36500)] = 1
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:
         if self.results_days and not (self.images_days and self.images_days <= self.results_days):
-            raise ValueError("results_days needs an images_days that is no longer")
+            raise ValueError("results_days needs an images_days too, of the same number of days or fewer")
         return self
 
 
@@ -147,6 +149,11 @@ class Config(BaseSettings, Policy):
     def requested_objects(self) -> frozenset[ObjectKind]:
         """Of the kinds that are made only on request, those that some destination lists."""
         return frozenset(kind for kind in ON_REQUEST for peer in self.destinations.values() if peer.takes(kind))
+
+    def withheld_from(self, kind: ObjectKind) -> frozenset[str]:
+        getters = [peer for peer in self.destinations.values() if peer.takes(kind)]
+        kinds = {other for other in get_args(ObjectKind) for peer in getters if not peer.takes(other)}
+        return frozenset({*kinds, *("planning" for peer in getters if not peer.planning_shapes)})
 
     @property
     def server(self) -> str | None:

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from sqlalchemy import Select, select
+from sqlalchemy import Select, func, select
 
 from dicom_io.network.common import WITHHELD, Receipt
 from node.audit.transfers import Parcel, record_parcels
@@ -13,6 +13,7 @@ from node.delivery.storage_commitment import Commitments
 from node.hosts.clock import steady
 from node.index.database import Sessions, reading
 from node.index.tables import Delivery, PublishedResult, Series
+from node.lifecycle.priorities import BAND
 from node.lifecycle.summary import arrived, deliveries_changed
 from node.monitoring import host_metrics
 from node.peers import health
@@ -62,10 +63,13 @@ class Outbox:
     def _send_due(self) -> bool:
         """A crash between sending and recording sends the same instances again, which a PACS takes as one."""
         due = _pending().where(Delivery.destination == self._peer.ae_title, is_due(LONGEST_BACKOFF_SECONDS))
-        # Optional objects go last: a PACS may end the association on meeting one.
-        due = due.order_by(Delivery.is_required.desc(), Delivery.next_attempt_at, Delivery.id)
         with reading(self._sessions) as session:
-            batch = session.scalars(due.limit(_BATCH)).all()
+            if (first := session.scalar(due.with_only_columns(func.min(Series.priority)))) is None:
+                return False
+            band = first // BAND * BAND  # today's results go before those of priors, as their work did
+            # Optional objects go last: a PACS may end the association on meeting one.
+            in_order = due.order_by(Delivery.is_required.desc(), Delivery.next_attempt_at, Delivery.id)
+            batch = session.scalars(in_order.where(Series.priority < band + BAND).limit(_BATCH)).all()
             files = [self._config.data_dir / item.result.folder / item.file_name for item in batch]
             parcels = [Parcel.of(item) for item in batch]
         if not batch:
@@ -80,7 +84,7 @@ class Outbox:
             self._config,
             self._peer,
             files,
-            partial(self._let_go, by_file, answers),
+            partial(self._let_go, by_file, answers, due.where(Series.priority < band, Delivery.attempts == 0)),
             lambda file, receipt: answers.append((by_file[file], receipt)),
         )
         tried = [each for each in zip(batch, parcels, receipts, strict=True) if each[2] is not WITHHELD]
@@ -102,9 +106,17 @@ class Outbox:
                 health.note_stored(session, self._peer.ae_title)
         return True
 
-    def _let_go(self, batch: dict[Path, Delivery], answers: list[tuple[Delivery, Receipt]], file: Path) -> bool:
+    def _let_go(
+        self,
+        batch: dict[Path, Delivery],
+        answers: list[tuple[Delivery, Receipt]],
+        more_urgent: Select[Delivery],
+        file: Path,
+    ) -> bool:
         """Just before each object: a withdrawal either stops it, or knows that the destination may hold it."""
         with self._sessions.begin() as session:
+            if session.scalar(more_urgent.limit(1)):  # the rest of the batch goes after that
+                return False
             if delivery := session.scalar(_pending().where(Delivery.id == batch[file].id)):
                 delivery.may_be_held = True
             health.note_waiting(session, self._peer.ae_title)

@@ -19,10 +19,11 @@ from node.monitoring import host_metrics
 from node.peers.echo import check_peer
 from node.receive.store import Intake
 from node.storage.removals import empty_bin
-from node.storage.retention import apply_retention
+from node.storage.retention import apply_retention, remove_unused
 from node.storage.spool import Spool
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400
+_UNUSED_SECONDS = 3
 
 
 class Housekeeper:
@@ -43,6 +44,7 @@ class Housekeeper:
     def on_a_timer(self) -> Iterator[None]:
         """Each job runs at the start too, and each peer has its own, so that a silent one delays nothing."""
         loops = [Loop("The recovery of files", self.recover_files), Loop("The housekeeper", self._tidy)]
+        loops.append(Loop("The removal of unused images", self._remove_unused))
         for title, peer in self._config.destinations.items():
             loops.append(Loop(f"The echo of {title}", partial(self._echo, peer)))
         try:
@@ -54,6 +56,11 @@ class Housekeeper:
     def _echo(self, peer: Peer) -> float:
         """More often while it is down, or it would be shown as down long after its return."""
         return _MINUTE if check_peer(self._config, peer, self._sessions) else 5 * _MINUTE
+
+    def _remove_unused(self) -> float:
+        """Often, because a migration can fill a disk in minutes."""
+        remove_unused(self._config, self._spool, self._sessions, self._heartbeat.leads)
+        return _UNUSED_SECONDS
 
     def _tidy(self) -> float:
         if self._heartbeat.leads():

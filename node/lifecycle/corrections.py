@@ -6,7 +6,6 @@ from node.index.tables import SHORT_ID, PublishedResult, Series
 from node.lifecycle import decisions
 from node.lifecycle.arrivals import copies_of
 from node.lifecycle.decisions import Conflict, Seen
-from node.lifecycle.states import reopen
 
 
 def may_trace(series: Series) -> bool:
@@ -54,4 +53,4 @@ def correct(
     known = tuple(row.content.result_id for row in rows if seen or row is not result)
     stored = correction.model_copy(update={"overrules": known})
     series.corrections = {**(series.corrections or {}), result.content.film_uid if result else "": stored}
-    reopen(series, f"{correction.reviewer} {correction.edits[-1].words}.")
+    decisions.try_again(series, f"{correction.reviewer} {correction.edits[-1].words}.")

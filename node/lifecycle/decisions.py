@@ -8,7 +8,8 @@ from dicom_io.errors import JawnodeError
 from node.config.settings import Peer
 from node.delivery import deliveries
 from node.index.outcome import Result, Withdrawal
-from node.index.tables import PublishedResult, Series, Standing
+from node.index.tables import AT_REST, PublishedResult, Series, Standing
+from node.lifecycle.priorities import is_low
 from node.lifecycle.states import UNPUBLISHED, change_standing, condemn, reopen
 from node.lifecycle.summary import summarise
 from node.lifecycle.superseding import condemn_parts, is_of_wrong_patient, replacement_of
@@ -143,9 +144,18 @@ def rerun(series: Series, by: str, pipeline: str | None) -> None:
     series.forced, aside = pipeline, {"is_set_aside": bool(pipeline)}
     series.corrections = {uid: item.model_copy(update=aside) for uid, item in (series.corrections or {}).items()}
     choice = f" with the {PIPELINES[pipeline].title} pipeline" if pipeline else ""
-    reopen(series, f"{by} asked for a rerun{choice}.")
+    try_again(series, f"{by} asked for a rerun{choice}.")
 
 
 def try_again(series: Series, reason: str) -> None:
-    """From the same images."""
+    """From the same images, for a person who now waits for it."""
+    series.is_asked_for = True
     reopen(series, reason)
+
+
+def pulled(series: Series) -> None:
+    """The same images alone would change nothing, and new ones may have been judged by their age."""
+    is_judged = series.state in AT_REST or series.unused_since is not None
+    series.is_asked_for = True
+    if is_judged or (series.state == "queued" and is_low(series.priority)):
+        reopen(series, "An administrator pulled the study.")

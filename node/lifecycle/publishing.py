@@ -118,15 +118,13 @@ def reconsider(study: Study, config: Config) -> None:
         if series.state not in UNPUBLISHED and (outcome := outcome_of(series))
     }
     candidates = {series: outcome.candidate for series, outcome in known.items() if outcome.candidate}
-    fragments = {
-        series: OtherReconstruction.of(known[series]) for series in candidates if candidates[series].is_fragment
-    }
+    fragments = {series: known[series] for series, candidate in candidates.items() if candidate.is_fragment}
+    for series, outcome in zip(fragments, reconstructions.review_fragments([*fragments.values()]), strict=True):
+        _revise(series, outcome)
     is_forced = any(series.forced for series in study.series)
     for series, candidate in candidates.items():
-        if series in fragments:  # there may be hundreds, which only together show what they are
-            others = [other for key, other in fragments.items() if other and key is not series]
-            _revise(series, reconstructions.review(known[series], others) or known[series])
-        elif not (candidate.has_yielded and is_forced):  # a rerun's series has left the contest, which sends no lesser
+        # A rerun's series has left the contest, which sends no lesser.
+        if series not in fragments and not (candidate.has_yielded and is_forced):
             _reconsider_volume(series, known[series], config)
 
 

@@ -3,17 +3,21 @@
 import logging
 import time
 from collections.abc import Callable, Collection
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from functools import partial
-from threading import BoundedSemaphore
+from threading import Timer
 from typing import TypeAlias, TypeVar
 
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
+from dbos import error as dbos_errors
 from sqlalchemy.orm import Session
 
+from node.hosts.bell import answering, ring
 from node.hosts.heartbeat import Heartbeat
 from node.index.database import OUTAGES, Sessions, reading, trouble
 from node.index.tables import Series
+from node.lifecycle.priorities import is_radiograph_job
 from node.lifecycle.work import Work
 from node.storage.spool import Spool
 from node.workers.pool import Pool
@@ -27,7 +31,8 @@ Revision: TypeAlias = tuple[int, int]  # a series' number, and its revision
 # Not the release: DBOS runs only workflows of its own version. Change it only with the steps' order.
 _WORKFLOW_VERSION = "1"
 _APPLICATION, _WORKFLOW = "jawnode", "process_series"
-_QUEUE = _WORKFLOW
+_VOLUMES, _RADIOGRAPHS = _WORKFLOW, "process_radiographs"  # queues; earlier releases put everything in the first
+_WRAP_UP_SECONDS = 0.015  # that DBOS takes to note the end of a workflow, before it has room for the next
 _UNFINISHED = ["ENQUEUED", "PENDING"]
 _DRAIN_SECONDS, _TAKEOVER_POLL_SECONDS = 10, 2
 
@@ -47,9 +52,14 @@ class WorkQueue:
         """In the caller's transaction, so a series is never marked as queued without being so."""
         key = series.id, series.revision
         options = EnqueueOptions(
-            workflow_name=_WORKFLOW, queue_name=_QUEUE, workflow_id=_workflow_id(*key), app_version=_WORKFLOW_VERSION
+            workflow_name=_WORKFLOW,
+            queue_name=_RADIOGRAPHS if is_radiograph_job(series.priority) else _VOLUMES,
+            priority=series.priority,
+            workflow_id=_workflow_id(*key),
+            app_version=_WORKFLOW_VERSION,
         )
         self._client.enqueue_in_transaction(session, options, *key)
+        ring(session, "workers")
 
     def without_work(self, in_flight: Collection[Revision]) -> tuple[list[Revision], list[Revision]]:
         """Those whose workflow has ended, and those whose workflow is of a version that no worker runs."""
@@ -73,18 +83,9 @@ class WorkQueue:
 class Executor:
     """The worker's end."""
 
-    def __init__(
-        self,
-        url: str,
-        spool: Spool,
-        sessions: Sessions,
-        pool: Pool,
-        heartbeat: Heartbeat,
-        *,
-        on_outcome: Callable[[], None] = lambda: None,
-    ) -> None:
+    def __init__(self, url: str, spool: Spool, sessions: Sessions, pool: Pool, heartbeat: Heartbeat) -> None:
         self._sessions, self._heartbeat, work = sessions, heartbeat, Work(spool, sessions, pool.process)
-        self._is_closed, turn = False, BoundedSemaphore(pool.size)
+        self._is_closed, self._listening = False, ExitStack()
         DBOS(
             config={
                 "name": _APPLICATION,
@@ -101,21 +102,23 @@ class Executor:
 
         @DBOS.workflow(name=_WORKFLOW)
         def process_series(series_id: int, revision: int) -> None:
-            with turn:
-                if computed := compute(series_id, revision):
-                    record(series_id, revision, computed)
-            on_outcome()
+            if computed := compute(series_id, revision):
+                record(series_id, revision, computed)
+            Timer(_WRAP_UP_SECONDS, self.wake).start()
 
         DBOS.launch()
-        # A node on its own is woken when there is work, and keeps the next series in hand. One of several polls, and
-        # takes only what it can start.
-        in_hand, poll_seconds = (pool.size + 1, 2.0) if url.startswith("sqlite") else (pool.size, 0.2)
-        DBOS.register_queue(
-            _QUEUE, worker_concurrency=in_hand, polling_interval_sec=poll_seconds, on_conflict="always_update"
-        )
+        # A host takes only what it can start: a series in hand would go before a more urgent one that comes later.
+        poll_seconds = 2.0 if url.startswith("sqlite") else 0.25
+        for queue in (_VOLUMES, _RADIOGRAPHS):
+            DBOS.register_queue(
+                queue, worker_concurrency=pool.size, polling_interval_sec=poll_seconds, on_conflict="always_update"
+            )
+        self._listening.enter_context(answering(url, "workers", self.wake))
 
     def wake(self) -> None:
-        DBOS.wake_queue(_QUEUE)
+        with suppress(dbos_errors.DBOSException):  # it is shutting down
+            for queue in (_RADIOGRAPHS, _VOLUMES):
+                DBOS.wake_queue(queue)
 
     def take_over(self) -> float:
         """Returns to the queue what was started by a host without a heartbeat, such as this node before a crash."""
@@ -131,6 +134,7 @@ class Executor:
 
     def close(self) -> None:
         """Work that does not end in time is taken over by another host, or at the next start."""
+        self._listening.close()
         DBOS.destroy(destroy_registry=True, workflow_completion_timeout_sec=_DRAIN_SECONDS)
         self._is_closed = True
 

@@ -5,6 +5,7 @@ import time
 
 from sqlalchemy.orm import Session, object_session
 
+from node.hosts.bell import ring
 from node.index.outcome import Withdrawal
 from node.index.tables import AT_REST, PublishedResult, Series, Standing, State, StateChange, storable
 from node.monitoring.site_metrics import count_change
@@ -17,7 +18,7 @@ UNPUBLISHED = (*IN_FLIGHT, "settling")
 # From any state a series may also go back to "receiving", and its reason may change.
 _STATES: dict[str, tuple[State, ...]] = {
     "": (),
-    "receiving": ("queued", "failed"),
+    "receiving": ("queued", "settling", "failed"),  # what no pipeline takes is never queued
     "queued": ("processing", "failed"),
     "processing": ("settling", "failed"),
     "settling": ("sending", "delivered", "held", "skipped", "refused", "failed"),
@@ -69,8 +70,10 @@ def change_state(series: Series, state: State, reason: str = "") -> None:
 def reopen(series: Series, reason: str = "") -> None:
     """Start again from the images. Work in flight on the old revision is dropped when it ends."""
     series.revision += 1
-    series.is_postponed = False
+    series.is_postponed, series.unused_since = False, None
     change_state(series, "receiving", reason)
+    if reason:  # it is not for a sender's images, whose end has yet to come
+        ring(session_of(series), "dispatcher")
 
 
 def change_standing(result: PublishedResult, standing: Standing) -> None:

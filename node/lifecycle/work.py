@@ -7,9 +7,11 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
+from node.hosts.bell import ring
 from node.index.database import Sessions, reading
 from node.index.outcome import Computed, Outcome
 from node.index.tables import Series
+from node.lifecycle.priorities import is_radiograph_job
 from node.lifecycle.publishing import other_reconstructions, sent_results
 from node.lifecycle.states import change_state
 from node.storage.spool import Spool
@@ -33,6 +35,7 @@ def _job_for(series: Series, root: Path, folder: str) -> Job:
         corrections={uid: item for uid, item in (series.corrections or {}).items() if not item.is_set_aside},
         earlier=[row.content for row in sorted(series.results, key=lambda row: row.stands)],
         spent={row.content.result_id for row in series.results if row.withdrawal and not row.withdrawal.is_wrong},
+        is_radiograph=is_radiograph_job(series.priority),
     )
 
 
@@ -70,6 +73,7 @@ class Work:
                 series.outcome = computed = Computed.model_validate(stored)
                 series.is_volume |= bool((candidate := computed.outcome.candidate) and not candidate.is_fragment)
                 change_state(series, "settling", UNFINISHED if computed.outcome.more_may_arrive else "")
+                ring(session, "dispatcher")
 
     def _postpone(self, series_id: int, revision: int, error: OSError) -> None:
         """It gives up its turn, so that one unreadable file holds up no other series."""

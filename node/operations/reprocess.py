@@ -17,9 +17,9 @@ def _may_resend(result: PublishedResult) -> bool:
 
 
 def _is_undelivered(series: Series) -> bool:
-    return (
-        series.is_postponed or series.state in ("held", "skipped", "refused", "failed")
-    ) and series.study.kept == "all"
+    is_at_rest = series.is_postponed or series.state in ("held", "skipped", "refused", "failed")
+    has_lost_images = series.state == "skipped" and series.unused_since is None and not series.instances
+    return is_at_rest and series.study.kept == "all" and not has_lost_images
 
 
 def _unsent(series: Series) -> list[Delivery]:

@@ -61,10 +61,14 @@ class Choice:
 
     @classmethod
     def of(cls, header: Dataset, classes: Sequence[ImageClass], task: Task) -> "Choice":
-        if task.forced:
-            return cls(task.forced)
-        rules = [rule for rule in task.policy.rules if rule.matches(partial(text, header))]
-        forbidden = {kind: rule for rule in reversed(rules) for kind in rule.forbid}
+        return cls.under(task.policy, task.forced, header, classes)
+
+    @classmethod
+    def under(cls, policy: Policy, by_hand: str | None, header: Dataset, classes: Sequence[ImageClass]) -> "Choice":
+        if by_hand:
+            return cls(by_hand)
+        rules = [rule for rule in policy.rules if rule.matches(partial(text, header))]
+        forbidden = {kind: rule for rule in reversed(rules) for kind in (PIPELINES if rule.skip else rule.forbid)}
         forced = (rule.force for rule in rules if rule.force and PIPELINES[rule.force].takes in classes)
         return cls(next((kind for kind in forced if kind not in forbidden), None), forbidden)
 
@@ -91,6 +95,7 @@ class Analysis:
     parts: tuple["Analysis", ...] = ()
     print_warning: str = ""
     basis: Basis | None = None  # if its findings are to be kept
+    lost_correction: str = ""  # the time of one that no longer fits the images
     is_attested: bool = False  # it is just what the author of its correction saw
 
 

@@ -1,6 +1,7 @@
 """Of several reconstructions of one scan, one gives the result. `run` and `serve` both decide by these functions."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -95,18 +96,29 @@ def is_cone_beam_scan(candidate: Candidate, others: Sequence[OtherReconstruction
     )
 
 
-def _scattered(candidate: Candidate, others: Sequence[OtherReconstruction]) -> Outcome | None:
-    """For a few slices of a volume that is spread over many series. The first of them alone asks for attention."""
-    ours = candidate.reconstruction
-    places, is_first = {ours.low_mm: ours.slices}, True
-    for theirs in (other.candidate.reconstruction for other in others if other.candidate.is_fragment):
-        if (theirs.patient, theirs.space, theirs.voxel_mm[:2]) == (ours.patient, ours.space, ours.voxel_mm[:2]):
-            places[theirs.low_mm] = theirs.slices
-            is_first &= ours.series_uid < theirs.series_uid
-            if not is_first and len(places) >= _LEAST_SCATTERED:
-                break
-    if sum(places.values()) < _LEAST_SCATTERED:
-        return None
+def review_fragments(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """Those of series with too few slices for a volume, which together may be one that is spread over many series."""
+    scattered = _scattered([outcome.candidate for outcome in outcomes if outcome.candidate])
+    return [_as_fragment(outcome, scattered) for outcome in outcomes]
+
+
+def _scattered(fragments: Sequence[Candidate]) -> dict[str, bool]:
+    """By Series UID, whether it is the first of its volume. That alone asks for attention."""
+    volumes = defaultdict(list)
+    for part in (fragment.reconstruction for fragment in fragments):
+        volumes[part.patient, part.space, part.voxel_mm[:2]].append(part)
+    found = {}
+    for parts in volumes.values():
+        if sum({part.low_mm: part.slices for part in parts}.values()) >= _LEAST_SCATTERED:
+            found |= {uid: not number for number, uid in enumerate(sorted(part.series_uid for part in parts))}
+    return found
+
+
+def _as_fragment(outcome: Outcome, scattered: dict[str, bool]) -> Outcome:
+    candidate = outcome.candidate
+    if not candidate or outcome.status == "failed" or candidate.reconstruction.series_uid not in scattered:
+        return outcome
+    is_first = scattered[candidate.reconstruction.series_uid]
     return Outcome(status="refused" if is_first else "skipped", reason=SCATTERED, candidate=candidate)
 
 
@@ -115,7 +127,8 @@ def review(outcome: Outcome, others: Sequence[OtherReconstruction], *, has_sent:
     if (candidate := outcome.candidate) is None:
         return outcome
     if candidate.is_fragment:
-        return outcome if outcome.status == "failed" else _scattered(candidate, others) or outcome
+        fragments = [other.candidate for other in others if other.candidate.is_fragment]
+        return _as_fragment(outcome, _scattered([candidate, *fragments]))
     winner = better_reconstruction(candidate, others, has_sent=has_sent)
     if outcome.results and candidate.was_taken_for_ct and is_cone_beam_scan(candidate, others):
         return None

@@ -20,9 +20,8 @@ from node.processing.correction import as_corrected, with_signatures
 from node.processing.damage import despite
 from node.processing.encoding import Encoder
 from node.processing.results import conclude
-from node.processing.routing import route
+from node.processing.routing import route, unsuited_image
 from node.processing.volumes import process_volume
-from pipelines import classify
 
 _MOST_TELLING = ("held", "done", "failed", "refused", "skipped")
 
@@ -90,8 +89,8 @@ def _content_of(header: Dataset) -> str:
 
 
 def _process_radiograph(header: Dataset, count: int, task: Task) -> Outcome:
-    choice, facts = Choice.of(header, ("radiograph",), task), series_facts([header])
-    if verdict := classify.rule_out(facts) or (None if choice.forced else classify.rule_out_radiographs(facts, count)):
+    choice = Choice.of(header, ("radiograph",), task)
+    if verdict := unsuited_image(header, count, choice):
         return declined(verdict)
     try:
         with task.stage("load"):

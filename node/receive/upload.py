@@ -1,4 +1,4 @@
-"""From an uploaded file to DICOM files in the spool. This decodes, so it runs in a child process."""
+"""From an uploaded file to DICOM files in the spool. What unpacks or decodes runs in a child process."""
 
 import re
 import shutil
@@ -34,6 +34,22 @@ class Unpacked:
     problems: list[str]
 
 
+def take_dicom(file: Path, folder: Path) -> Unpacked | None:
+    """A single DICOM file needs no decoding, and so no child, whose start takes a second. None for anything else."""
+    try:
+        series = _keep([read_header(file)], iter([folder / "000.dcm"]))
+    except InputError:
+        return None
+    _tidy_up(file.parent, folder)
+    return Unpacked([series], [])
+
+
+def _tidy_up(scratch: Path, folder: Path) -> None:
+    shutil.rmtree(scratch)
+    for path in (*folder.iterdir(), folder, folder.parent, folder.parent.parent):
+        sync(path)
+
+
 def unpack_upload(file: Path, folder: Path, mm_per_pixel: float | None) -> Unpacked:
     """As `jawnode run` reads it. The file's own folder is scratch, and is removed."""
     from dicom_io.reading.radiograph.from_picture import is_picture, picture_as_dicom  # the parent needs no codec
@@ -54,9 +70,7 @@ def unpack_upload(file: Path, folder: Path, mm_per_pixel: float | None) -> Unpac
             series.texts["description"] = series.texts["file_name"] = storable(re.split("[/:]", name)[-1])[-255:]
         except InputError as error:
             problems.append(f"{name}: {error}.")
-    shutil.rmtree(scratch)
-    for path in (*folder.iterdir(), folder, folder.parent, folder.parent.parent):
-        sync(path)
+    _tidy_up(scratch, folder)
     return Unpacked(kept, [problem.replace(f"{scratch}/", "").replace(", NIfTI and NRRD", "") for problem in problems])
 
 

@@ -3,7 +3,7 @@
 import logging
 import multiprocessing
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
@@ -47,6 +47,7 @@ class Job:
     earlier: list[Result] = field(default_factory=list)
     spent: set[str] = field(default_factory=set)
     names: dict[Path, str] = field(default_factory=dict)  # of the files, for messages
+    is_radiograph: bool = False  # as its headers have shown
 
     def run(self, models: Models, config: Config) -> Outcome:
         from node.processing.series import process_files
@@ -80,9 +81,16 @@ class Stopping(BaseException):
 
 class Worker:
     def __init__(
-        self, config: Config, gpu: int, on_news: Callable[[int, RuntimeNews], None], *, start_seconds: float
+        self,
+        config: Config,
+        gpu: int,
+        on_news: Callable[[int, RuntimeNews], None],
+        *,
+        start_seconds: float,
+        kinds: Sequence[str] = (),
     ) -> None:
-        self._config, self._gpu, self._on_news = config, gpu, on_news
+        """With `kinds` it loads the models of those pipelines alone, and any other only when a job needs it."""
+        self._config, self._gpu, self._on_news, self._kinds = config, gpu, on_news, kinds
         self._start_seconds, self._stopping = start_seconds, False
         self._spawn()
 
@@ -91,7 +99,7 @@ class Worker:
         self._pipe, childs_end = context.Pipe()
         level = logging.getLogger("node").getEffectiveLevel()
         self._process = context.Process(
-            target=_serve_jobs, args=(childs_end, self._config, self._gpu, level), daemon=True
+            target=_serve_jobs, args=(childs_end, self._config, self._gpu, level, self._kinds), daemon=True
         )
         start_shielded(self._process)
         childs_end.close()
@@ -169,14 +177,23 @@ def _outcome_or_fault(job: Job, models: Models, config: Config) -> Outcome | OSE
         return OSError(cause.errno, os.strerror(cause.errno or 0))
 
 
-def _serve_jobs(pipe: Connection, config: Config, gpu: int, log_level: int) -> None:
+def _load(config: Config, gpu: int, kinds: Sequence[str]) -> Models:
+    if not kinds:
+        return load_models(config, gpu=gpu)
+    models = load_models(config, gpu=gpu, lazy=True)
+    for kind in kinds:
+        models.load(kind)
+    return models
+
+
+def _serve_jobs(pipe: Connection, config: Config, gpu: int, log_level: int, kinds: Sequence[str]) -> None:
     """The child. Each answer is (value, news), or (what went wrong, None)."""
     settle_in()
     start_logging(log_level)
     with suppress(EOFError, ConnectionError):  # the parent is gone
         try:
-            with importing_pipelines(PIPELINES):  # so that the first study does not wait for them
-                models, outcome = load_models(config, gpu=gpu), None
+            with importing_pipelines(kinds or PIPELINES):  # so that the first study does not wait for them
+                models, outcome = _load(config, gpu, kinds), None
             identities = {kind: bundle.identity for kind, bundle in models.bundles.items()}
             while True:
                 news = RuntimeNews(models.runtime, models.description, models.take_passed_over(), identities)

@@ -5,6 +5,7 @@ from threading import Event
 import pytest
 from sqlalchemy import literal_column, update
 
+from node.hosts.bell import answering
 from node.hosts.heartbeat import Heartbeat
 from node.index.database import database_url
 from node.index.outcome import Computed, Outcome
@@ -49,20 +50,21 @@ def test_an_open_association_holds_a_study_but_not_for_ever(site, monkeypatch):
     site.arriving.add("1.2")
     site.tick()
     assert site.all(Series.state) == ["settling"]
-    monkeypatch.setattr("node.lifecycle.settling._LONGEST_OPEN_SECONDS", 0)
+    monkeypatch.setattr("node.lifecycle.readiness.LONGEST_OPEN_SECONDS", 0)
     site.tick()
     assert site.all(Series.state) == ["skipped"]
 
 
 def test_work_starts_without_a_pause_once_a_study_is_over_and_the_workers_are_woken(site, monkeypatch):
-    monkeypatch.setattr("node.lifecycle.settling._PAUSE_SECONDS", 3600)
-    site.dispatcher.wake_workers = (woken := Event()).set
+    monkeypatch.setattr("node.lifecycle.starting._PAUSE_SECONDS", 3600)
+    woken = Event()
     site.store(*slices(StudyInstanceUID="1.2"))
     site.arriving.add("1.2")
     site.tick()
     assert (site.all(Series.state), site.dispatcher.is_idle, woken.is_set()) == (["receiving"], False, False)
     site.arriving.clear()
-    site.tick()
+    with answering("sqlite", "workers", woken.set):
+        site.tick()
     assert (site.all(Series.state), woken.is_set()) == (["queued"], True)
     site.tick()
     assert site.dispatcher.is_idle
