@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from models.bundle import Bundle
 from models.errors import ModelError
+
+if TYPE_CHECKING:  # `make gpu-check` runs without pydantic
+    from models.bundle import Bundle
 
 RELATIVE_TOLERANCE = 0.01  # of the logits, in root mean square; bf16 uses about a quarter of it
 DECIDED_LOGIT = 0.5  # a voxel at least this far from the threshold must fall on the same side
@@ -17,7 +19,7 @@ IMPORTED_CHANGED_SHARE = 0.001
 _STRIDE = 3  # every third voxel is stored, which keeps the file small
 
 
-def _expand(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def expand(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     nearest: tuple[Any, ...] = (..., *np.ix_(*(np.arange(count) // _STRIDE for count in shape)))
     return np.asarray(image[nearest], np.float32)
 
@@ -32,15 +34,15 @@ def write_reference(path: Path, cases: Mapping[str, tuple[np.ndarray, Callable[[
     arrays: dict[str, np.ndarray] = {}
     for name, (image, network) in cases.items():
         arrays[f"{name}.image"] = stored = _thin(image, image.ndim - 1).astype(np.float16)
-        arrays[f"{name}.logits"] = _thin(network(_expand(stored, image.shape[1:])), image.ndim - 1).astype(np.float16)
+        arrays[f"{name}.logits"] = _thin(network(expand(stored, image.shape[1:])), image.ndim - 1).astype(np.float16)
     np.savez_compressed(path, allow_pickle=False, **arrays)
 
 
-def check_reference(bundle: Bundle, name: str, network: Callable[[np.ndarray], np.ndarray]) -> None:
+def check_reference(bundle: "Bundle", name: str, network: Callable[[np.ndarray], np.ndarray]) -> None:
     with np.load(bundle.folder / bundle.manifest.reference.name) as stored:
         image, expected = stored[f"{name}.image"], stored[f"{name}.logits"].astype(np.float32)
     shape = bundle.manifest.networks[name].input_shape
-    logits = _thin(network(_expand(image, shape)), len(shape))
+    logits = _thin(network(expand(image, shape)), len(shape))
     error = np.linalg.norm(logits - expected) / np.linalg.norm(expected)
     if bundle.manifest.imported:
         best, second = np.sort(expected, 0)[:-3:-1]
