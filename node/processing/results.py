@@ -64,6 +64,7 @@ def _conclude(
         part_number=part_number,
         replaces_defects=bool(replaces and _has_defects(replaces, task)),
         image_name=image_name,
+        withheld=task.policy.withheld_from("sr"),
     )
     with task.stage("encode"):
         task.folder.mkdir(parents=True, exist_ok=True)
@@ -102,7 +103,7 @@ def _conclude(
     )
     if "pdf" in task.requested and result.files:
         with task.stage("pdf"):
-            result = _with_pdf(result, context, task.folder)
+            result = _with_pdf(result, context, task.folder, task.policy.withheld_from("pdf"))
     return Outcome(
         kind=analysis.kind,
         status="held" if analysis.holds else "done",
@@ -111,13 +112,13 @@ def _conclude(
     )
 
 
-def _with_pdf(result: Result, context: Context[Origin], folder: Path) -> Result:
+def _with_pdf(result: Result, context: Context[Origin], folder: Path, withheld: frozenset[str]) -> Result:
     from dicom_io.writers.pdf.encapsulated import write_encapsulated_pdf  # only now: most sites ask for none
     from node.printouts.result import printout
 
     printed = {file.kind: file.name for file in result.files if file.kind in ("sr", "sc")}
-    sources = [read_header(folder / name) for name in printed.values()]
-    pdf = write_encapsulated_pdf(printout(result, folder), result.title, sources, context)
+    sources = [read_header(folder / name) for kind, name in printed.items() if kind not in withheld]
+    pdf = write_encapsulated_pdf(printout(result, folder), result.title, sources or [context.source.header], context)
     file = saved(pdf, "pdf", folder / printed["sc"].replace("sc", "pdf", 1))
     return result.model_copy(update={"files": (*result.files, file)})
 
