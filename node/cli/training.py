@@ -120,7 +120,7 @@ def train(
     fine_steps: Annotated[
         int | None, typer.Option("--segmenter-steps", "--tracer-steps", min=0, help="For the second stage.")
     ] = None,
-    dentition_steps: Annotated[int | None, typer.Option(min=0, help="CBCT: for the teeth. Needs --shapes.")] = None,
+    dentition_steps: Annotated[int | None, typer.Option(min=0, help="CBCT: for the teeth's network.")] = None,
     learning_rate: Annotated[float, typer.Option(min=0)] = 0.006,
     batch_factor: Annotated[int, typer.Option(min=1, help="Times the batch that suits a CPU.")] = 1,
     per_shape: Annotated[int, typer.Option(min=1, help="Simulated scans for each shape.")] = 8,

@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from dicom_io.errors import InputError, JawnodeError
 from dicom_io.findings import Declined
-from dicom_io.reading.headers import read_header, text
+from dicom_io.reading.headers import intact_headers, text
 from dicom_io.reading.radiograph.image import read_radiograph
 from dicom_io.reading.segmentation import read_label_map
 from dicom_io.reading.volume.series import SeriesReader
@@ -100,8 +100,9 @@ def _record(caller: Caller, found: _Labelled) -> None:
 
 
 def _headers(found: _Labelled) -> list[Dataset]:
-    if not (headers := [read_header(path) for path in found.images]):
-        raise InputError("retention has removed its images")
+    """Without the damaged slices, as the analysis had them. One that has outlines on it is missed later."""
+    if not (headers := intact_headers(found.images)):
+        raise InputError("its images cannot be read" if found.images else "retention has removed its images")
     if any(text(header, "BurnedInAnnotation") == "YES" for header in headers):
         raise InputError("its header says that the pixels name the patient")
     return headers

@@ -178,3 +178,16 @@ def test_molars_that_have_tipped_into_a_gap_keep_their_numbers(truth):
     sure = replace(second, kinds=np.eye(len(KINDS))[5])
     seen = with_teeth(CanalMap(truth.jaw, ()), [*found, sure])
     assert 36 not in seen.teeth.keys() - seen.doubtful
+
+
+@pytest.mark.parametrize(("lean_deg", "doubtful"), [(8, set()), (22, {47, 48})])
+def test_a_molar_that_leans_on_its_neighbour_is_doubtful_however_sure_its_looks_are(lean_deg, doubtful, mouth, truth):
+    """And so is the one behind it. Each stands in its own place, so nothing else speaks against their numbers."""
+    implant = next(replace(tooth, state="erupted") for tooth in mouth.teeth if tooth.state == "implant")
+    fields = truth.teeth | true_map(replace(mouth, teeth=[implant])).teeth
+    teeth = {it: replace(as_found(fields[it], it), kinds=np.eye(len(KINDS))[it % 10 - 1]) for it in fields}
+    forwards = np.exp(1j * np.angle(teeth[46].place - teeth[47].place))
+    for number, tooth in teeth.items():
+        vars(tooth)["lean"] = np.radians(lean_deg) * forwards * (number == 47)
+    seen = with_teeth(CanalMap(truth.jaw, ()), list(teeth.values()))
+    assert seen.teeth == fields and seen.doubtful == doubtful

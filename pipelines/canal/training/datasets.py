@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from models.preprocessing.ct import Scan
 from models.training.examples import UNKNOWN
 from pipelines.canal.training.sparse import drawn_line
 from pipelines.mandible.training.datasets import read_shape, shape_split
@@ -32,15 +33,28 @@ class CanalCase(Case):
     is_dense: bool = True  # otherwise only the line may be trained on
     stages: tuple[str, ...] = ("finder", "segmenter")
     simulate: Callable[[], SimulatedCbct] | None = None  # the same scan with its teeth
+    add_teeth: Callable[[Scan, np.ndarray], SimulatedCbct | None] | None = None  # to what `load` gives, from its labels
 
     @classmethod
     def simulated(cls, name: str, simulate: Callable[[], SimulatedCbct], stages: tuple[str, ...] = ()) -> "CanalCase":
         return cls(name, partial(_labelled, simulate), stages=stages, simulate=simulate)
 
+    def load_with_teeth(self) -> tuple[Labelled, SimulatedCbct | None]:
+        """What `load` gives, and the same with its teeth where they are known."""
+        if self.simulate:
+            mouth = self.simulate()
+            return (mouth.scan, mouth.targets), mouth
+        labelled = self.load()
+        return labelled, self.add_teeth(*labelled) if self.add_teeth else None
+
 
 def _labelled(simulate: Callable[[], SimulatedCbct]) -> Labelled:
     simulated = simulate()
     return simulated.scan, simulated.targets
+
+
+def _patients(shapes: Path | None, split: Split) -> dict[str, tuple[Path, ...]]:
+    return shape_split(shapes, split) if shapes else {"average": ()}
 
 
 def simulated(
@@ -49,7 +63,7 @@ def simulated(
     """Without `shapes`, from the average jaw. With `dense_share`, all get a sparse label and only some a dense one."""
     kinds: dict[FieldKind, tuple[str, ...]] = {"any": ("finder",), "one canal": ("segmenter",)}
     kinds = kinds if split == "train" else {"whole": ()}
-    patients: dict[str, tuple[Path, ...]] = shape_split(shapes, split) if shapes else {"average": ()}
+    patients = _patients(shapes, split)
     cases: list[Case] = []
     for index, (patient, readings) in enumerate(patients.items()):
         for field, stages in kinds.items():
@@ -66,16 +80,17 @@ def simulated(
 
 
 def in_fields(
-    name: str, shapes: Path, split: Split, fields: Sequence[FieldKind], *, seed: int, with_gaps: bool = False
+    name: str, shapes: Path | None, split: Split, fields: Sequence[FieldKind], *, seed: int, with_gaps: bool = False
 ) -> Source:
     """One scan of each shape for each of `fields`. `with_gaps` takes from one to MOST_MISSING teeth from each adult."""
     cases: list[Case] = []
-    for patient, readings in shape_split(shapes, split).items():
+    for patient, readings in _patients(shapes, split).items():
         for number, field in enumerate(fields):
             key = (seed, zlib.crc32(f"{name} {patient}".encode()), number)
             simulate = partial(_simulate, readings, field, key, with_gaps=with_gaps)
             cases.append(CanalCase.simulated(f"{patient}-{field}-{number}", simulate))
-    return Source(name, cases, real=False, weight=1, fingerprint=f"{name} {files_fingerprint(shapes)} {fields} {seed}")
+    fingerprint = f"{name} {shapes and files_fingerprint(shapes)} {fields} {seed}"
+    return Source(name, cases, real=False, weight=1, fingerprint=fingerprint)
 
 
 def _simulate(
@@ -101,6 +116,11 @@ def _drawn(seed: tuple[int, ...], targets: np.ndarray) -> np.ndarray:
 def for_stage(source: Source, stage: str, *, weight: float) -> Source:
     cases: list[Case] = [case for case in source.cases if isinstance(case, CanalCase) and stage in case.stages]
     return replace(source, cases=cases, weight=weight, fingerprint=f"{source.fingerprint} {stage}")
+
+
+def with_tooth_labels(source: Source) -> Source | None:
+    cases: list[Case] = [case for case in source.cases if isinstance(case, CanalCase) and case.add_teeth]
+    return replace(source, cases=cases, weight=1, fingerprint=f"{source.fingerprint} teeth") if cases else None
 
 
 def from_ct(source: Source) -> Source:

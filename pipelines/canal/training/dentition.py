@@ -28,9 +28,8 @@ _TIPS_MM = 6.0  # round an apex; this holds the tips of both of a molar's roots
 
 def prepare(case: Case, preprocessing: ConeBeamPreprocessing) -> tuple[str, dict[str, list[Example]]]:
     assert isinstance(case, CanalCase)
-    assert case.simulate
-    simulated = case.simulate()
-    return scan_digest(simulated.scan.voxels), {NETWORK: [example_of(simulated, preprocessing)]}
+    (scan, _), mouth = case.load_with_teeth()
+    return scan_digest(scan.voxels), {NETWORK: [example_of(mouth, preprocessing)] if mouth else []}
 
 
 def example_of(simulated: SimulatedCbct, preprocessing: ConeBeamPreprocessing) -> Example:
@@ -45,6 +44,7 @@ def example_of(simulated: SimulatedCbct, preprocessing: ConeBeamPreprocessing) -
         part[_KIND][share > 0.5] = _KIND_STEP * {"milk": MILK, "implant": IMPLANT}.get(
             tooth.state, tooth.number % 10 - 1
         )
+    targets[_TOOTH : _CORE + 1, (targets[_JAW] < 0) & (targets[_TOOTH] == 0)] = UNKNOWN
     for apex in (tooth.apex[::-1] for tooth in simulated.teeth if tooth.apex is not None and tooth.number % 10 > 3):
         window = Box(apex, apex).padded(_TIPS_MM).window(scan.lattice)
         offsets = np.ix_(*(axis - at for axis, at in zip(crop(scan.lattice, window), apex, strict=True)))

@@ -42,15 +42,14 @@ def evaluate(source: Source, model: Model, progress: Callable[[int, int], None] 
     """The voxel limits are lifted. A case that is declined scores as an empty outline."""
     scored, mouths = [], []
     for case in source.cases:
-        simulated = case.simulate() if isinstance(case, CanalCase) and case.simulate else None
-        scan, targets = (simulated.scan, simulated.targets) if simulated else case.load()
+        (scan, targets), mouth = case.load_with_teeth() if isinstance(case, CanalCase) else (case.load(), None)
         findings = analyse(as_volume(scan), model, True)
         scored.append(score(case.name, findings, scan, targets))
-        if simulated and has_teeth(model):
-            mouths.append(tooth_scores.score(case.name, findings, simulated))
+        if mouth and has_teeth(model):
+            mouths.append(tooth_scores.score(case.name, findings, mouth))
         progress(len(scored), len(source.cases))
     parts = [summarise(scored, dataset=source.name, real=source.real)]
-    parts += [tooth_scores.summarise(mouths, dataset=source.name)] if mouths else []
+    parts += [tooth_scores.summarise(mouths, dataset=source.name, real=source.real)] if mouths else []
     return Evaluation(
         [item for part in parts for item in part.evidence], [each for part in parts for each in part.tables]
     )

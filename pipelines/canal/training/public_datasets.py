@@ -13,11 +13,14 @@ from dicom_io.errors import InputError
 from models.preprocessing.ct import Scan
 from models.training.examples import UNKNOWN
 from pipelines.canal.training.datasets import NOMINAL_MM, CanalCase
+from pipelines.canal.training.labelled_teeth import tooth_numbers, with_teeth
 from pipelines.nifti_nrrd import read_scan
+from pipelines.simulator.cone_beam import SimulatedCbct
 from pipelines.training.cases import Case, Labelled, Source, Split, files_fingerprint
 
 _KEPT_BACK = 5  # without a published split, every fifth scan with a dense label is for evaluation
 _SPLITS = {"train": ("train", "synthetic", "syntetic"), "validation": ("test",)}  # both spellings are in use
+_JAW = ("mandible", "lower jaw")
 _BOTH_SIDES_MM = 45  # canal labels further apart than this show the whole arch
 
 
@@ -97,14 +100,27 @@ def _nnunet_cases(folder: Path, split: Split) -> list[Case]:
     ending, has_test_labels = description.get("file_ending", ".nii.gz"), (folder / "labelsTs").is_dir()
     part = "Ts" if has_test_labels and split == "validation" else "Tr"
     names = [path.name.removesuffix(ending) for path in sorted((folder / f"labels{part}").glob(f"*{ending}"))]
+    names = names if has_test_labels else _kept_back(names, split)
+    maps = {name: folder / f"labels{part}/{name}{ending}" for name in names}
     loads = {
-        name: partial(
-            _load_images, folder / f"images{part}/{name}_0000{ending}", folder / f"labels{part}/{name}{ending}", labels
-        )
-        for name in (names if has_test_labels else _kept_back(names, split))
+        name: partial(_load_images, folder / f"images{part}/{name}_0000{ending}", maps[name], labels) for name in names
     }
     flips = _flips(list(loads.values()))
-    return [CanalCase(name, partial(_standing, load, flips)) for name, load in loads.items()]
+    has_teeth = tooth_numbers(labels) and any(word in name for name in labels for word in _JAW)
+    return [
+        CanalCase(
+            name,
+            partial(_standing, load, flips),
+            add_teeth=partial(_add_teeth, maps[name], labels, flips) if has_teeth else None,
+        )
+        for name, load in loads.items()
+    ]
+
+
+def _add_teeth(
+    label: Path, labels: dict[str, int], flips: tuple[int, ...], scan: Scan, targets: np.ndarray
+) -> SimulatedCbct | None:
+    return with_teeth(scan, targets, np.flip(read_scan(label).voxels, flips), labels)
 
 
 def _load_images(image: Path, label: Path, labels: dict[str, int]) -> Labelled:
@@ -114,7 +130,7 @@ def _load_images(image: Path, label: Path, labels: dict[str, int]) -> Labelled:
         return np.isin(values, [value for name, value in labels.items() if any(word in name for word in words)])
 
     canals = named("canal") & ~named("incisive", "lingual")
-    bone = named("mandible", "lower jaw")
+    bone = named(*_JAW)
     # Our jaw holds the roots but not the crowns, and a tooth's label holds both.
     jaw = np.where(bone | named("canal"), 1, -1 * named("lower", "implant")) if bone.any() else np.int8(UNKNOWN)
     left = canals & named("left")

@@ -83,6 +83,7 @@ _DENTITION_FIELDS: tuple[FieldKind, ...] = (
 
 def train_on(materials: Materials, run: Run, progress: Progress) -> Bundle:
     sources = [read_dataset(folder, "train") for folder in materials.data]
+    mouths = list(filter(None, map(datasets.with_tooth_labels, sources)))
     simulated = datasets.simulated(materials.shapes, "train", per_shape=materials.per_shape, seed=run.seed)
     if materials.shapes:
         sources += [simulated, datasets.from_ct(negatives.limbs(min(4 * materials.per_shape, 40), seed=run.seed))]
@@ -91,12 +92,12 @@ def train_on(materials: Materials, run: Run, progress: Progress) -> Bundle:
     if materials.unlabelled:
         labeller = materials.load(Bundle.open(SHIPPED_BUNDLES / ct.PIPELINE))
         sources += map(datasets.from_ct, self_labelled(materials.unlabelled, labeller, seed=run.seed))
-    mouths = None
-    if materials.shapes:
+    if materials.shapes or mouths:  # labels seldom show an implant or a milk tooth, which it must not forget
         fields = list(islice(cycle(_DENTITION_FIELDS), materials.per_shape))
-        mouths = datasets.in_fields("simulated mouths", materials.shapes, "train", fields, seed=run.seed)
+        made = datasets.in_fields("simulated mouths", materials.shapes, "train", fields, seed=run.seed)
+        mouths.append(made if materials.shapes else replace(made, weight=0.3))
     elif run.dentition_steps:
-        raise ModelError("The dentition network learns from simulated scans only. Give --shapes.")
+        raise ModelError("The dentition network needs --shapes, or --data that labels the mandible and each tooth.")
     return train_bundle(sources, run, progress, labels=materials.labels, mouths=mouths)
 
 
@@ -106,7 +107,7 @@ def train_bundle(
     progress: Progress,
     *,
     labels: Labels = "propagated",
-    mouths: Source | None = None,
+    mouths: Sequence[Source] = (),
 ) -> Bundle:
     """Where every scan has a dense label, there is nothing to propagate. `mouths` train the dentition network."""
     sources = sources if run.finder_steps or run.fine_steps else []
@@ -121,14 +122,16 @@ def train_bundle(
     if run.fine_steps:
         labels = _train_segmenter(segmenter, prepared, labels, run, progress)
     description = run.describe("segmenter", f"{prepared}; {labels} labels") if sources else ""
+    scans = prepared.real_scans
     teeth = DENTITION.starting_network(run) if previous and NETWORK in previous.manifest.networks else None
     if mouths and (steps := run.fine_steps if run.dentition_steps is None else run.dentition_steps):
         preparation = partial(dentition.prepare, preprocessing=preprocessing)
-        own = Prepared.from_sources([mouths], preparation, settings=preprocessing, work=run.work, progress=progress)
+        own = Prepared.from_sources(mouths, preparation, settings=preprocessing, work=run.work, progress=progress)
         teeth = DENTITION.starting_network(run)
         DENTITION.fit(teeth, own.groups(NETWORK), run, steps=steps, data=own.identity, progress=progress)
         description += f"; {steps} dentition steps at rate {run.learning_rate}, seed {run.seed}, on {own}"
-    return package(finder, segmenter, teeth, run, preprocessing, description.lstrip("; "), prepared.real_scans)
+        scans = sorted({*scans, *own.real_scans})
+    return package(finder, segmenter, teeth, run, preprocessing, description.lstrip("; "), scans)
 
 
 def package(

@@ -1,4 +1,4 @@
-"""Scores the teeth and the mandible that the whole pipeline sends, against a simulated scan's truth."""
+"""Scores the teeth and the mandible that the whole pipeline sends, against a scan's truth or its labels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -96,7 +96,7 @@ def _pooled(mouths: Sequence[MouthScores]) -> dict[str, float]:
     }
 
 
-def summarise(mouths: Sequence[MouthScores], *, dataset: str) -> Evaluation:
+def summarise(mouths: Sequence[MouthScores], *, dataset: str, real: bool = False) -> Evaluation:
     def row(name: str, some: Sequence[MouthScores], remark: str) -> list[str]:
         return [name, *(f"{v:.3f}" if isinstance(v, float) else str(v) for v in _pooled(some).values()), remark]
 
@@ -107,7 +107,7 @@ def summarise(mouths: Sequence[MouthScores], *, dataset: str) -> Evaluation:
     scores = {name: round(value, 4) for name, value in _pooled(mouths).items()}
     by_output = {MANDIBLE: {"dice": scores.pop("mandible")}, LOWER_TEETH: scores}
     evidence = [
-        Evidence(output=output, images="simulated", dataset=dataset, cases=len(mouths), scores=own)
+        Evidence(output=output, images="real" if real else "simulated", dataset=dataset, cases=len(mouths), scores=own)
         for output, own in by_output.items()
     ]
     return Evaluation(evidence, [Table("Teeth and mandible", ["Scan", *_HEADINGS, *_MORE_HEADINGS, "Mistakes"], rows)])

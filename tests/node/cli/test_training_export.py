@@ -4,6 +4,7 @@ import gzip
 import json
 import shutil
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,10 +13,15 @@ from typer.testing import CliRunner
 from dicom_io.writers.ct import ct_images
 from dicom_io.writers.dx import dx_image
 from models.bundle import SHIPPED_BUNDLES, Bundle
+from models.networks.onnx import load_network
+from models.preprocessing.cbct import ConeBeamPreprocessing
+from models.training.run import scan_digest
 from node.cli import app
 from node.operations import correction, details, review
 from pipelines.canal.labels import LEFT
-from pipelines.canal.training import public_datasets
+from pipelines.canal.pipeline import interpret
+from pipelines.canal.teeth.outputs import NETWORK
+from pipelines.canal.training import dentition, evaluation, public_datasets, recipe
 from pipelines.cephalometry.landmarks import SYMBOLS
 from pipelines.cephalometry.pipeline import unvalidated_outputs
 from pipelines.cephalometry.training.datasets import read_radiographs
@@ -53,6 +59,7 @@ def test_reviewed_canals_are_exported_without_names_and_with_their_origins(site,
     scans = [ct_images(mouths.usual()[0], SeriesDescription="CBCT", PatientID=f"ID-77{n}", **NAMED) for n in range(4)]
     for images in scans:
         receive(site, images)
+    site.instances()[scans[1][-1].SOPInstanceUID].write_bytes(b"")  # it is analysed and reviewed without this slice
     work_off(site, models)
     who, out = caller(site), tmp_path / "sets"
     assert "There is no case to export" in site.studies("export-training", "--out", out)
@@ -78,9 +85,32 @@ def test_reviewed_canals_are_exported_without_names_and_with_their_origins(site,
     heights = []
     for split in ("train", "validation"):
         scan, (jaw, left, right) = public_datasets.read_dataset(out / "cbct", split).cases[0].load()
-        assert np.array_equal(scan.voxels, mouths.usual()[0].voxels) and not right.any() and (jaw == 1).sum() > 1e4
+        assert np.array_equal(scan.voxels, mouths.usual()[0].voxels[: -1 if split == "validation" else None])
+        assert not right.any() and (jaw == 1).sum() > 1e4
         heights.append(np.median(centres(scan.lattice, np.nonzero(left))[:, 0]))
     assert heights[1] - heights[0] == pytest.approx(2, abs=0.5)
+    assert_the_teeth_are_trained_and_evaluated_on(out / "cbct", monkeypatch)
+
+
+def assert_the_teeth_are_trained_and_evaluated_on(data, monkeypatch):
+    _, mouth = public_datasets.read_dataset(data, "train").cases[0].load_with_teeth()
+    assert [tooth.number for tooth in mouth.teeth] == [34, 35, 38]
+    kinds = dentition.example_of(mouth, ConeBeamPreprocessing()).targets[2:4]
+    assert set(kinds[1][kinds[0] > 120] // 12) == {3, 4, 7}
+
+    monkeypatch.setattr(recipe, "DENTITION", replace(recipe.DENTITION, patches=(32, 32)))
+    monkeypatch.setattr(recipe, "_DENTITION_FIELDS", ())  # so it learns from the export alone
+    monkeypatch.setattr(recipe, "package", package := Mock())  # which is slow, and tested with the recipe
+    monkeypatch.setattr(evaluation, "analyse", lambda volume, *_: interpret(mouths.usual()[1], volume))
+    folder = shutil.copytree(SHIPPED_BUNDLES / "cbct", data.parent / "bundle")
+    steps = ["--finder-steps=0", "--segmenter-steps=0", "--dentition-steps=2", f"--out={data.parent / 'tuned'}"]
+    for words in (["train", *steps, f"--from={folder}"], ["evaluate", "--record", f"--bundle={folder}"]):
+        assert CliRunner().invoke(app, ["models", *words, f"--data={data}"], catch_exceptions=False).exit_code == 0
+    bundle, (_, _, tuned, *_, scans) = Bundle.open(folder), package.call_args.args
+    assert not tuned.head.weight.equal(load_network(bundle, bundle.manifest.networks[NETWORK]).head.weight)
+    assert scans == [scan_digest(mouth.scan.voxels)]
+    (teeth,) = (it for it in bundle.manifest.evidence if (it.output, it.dataset) == ("Lower teeth", data.name))
+    assert (teeth.images, teeth.scores["teeth"], teeth.scores["numbered_right"]) == ("real, model-labelled", 3, 1)
 
 
 def test_reviewed_cephalograms_can_be_evaluated_on_but_lift_no_hold(site, models, tmp_path):

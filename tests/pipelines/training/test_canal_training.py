@@ -130,7 +130,7 @@ def test_sparse_labels_are_propagated_then_pre_trained_on_then_refined(arch, tmp
         [read_dataset(tmp_path / "Maxillo", "train")],
         Run(tmp_path / "bundle", tmp_path / "work", "1", 1, 2, 0.01),
         lambda task, *_: phases.append(task),
-        mouths=Source("mouths", [CanalCase.simulated("one", simulate)], real=False, weight=1, fingerprint="one"),
+        mouths=[Source("mouths", [CanalCase.simulated("one", simulate)], real=False, weight=1, fingerprint="one")],
     )
     stages = [phase.removeprefix("Training the ") for phase in phases if phase.startswith("Training")]
     assert stages == ["finder", "propagator", "segmenter", "segmenter", NETWORK]
