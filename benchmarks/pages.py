@@ -100,7 +100,17 @@ def measure(folder):
                 times.append(1000 * (time.perf_counter() - started))
             rows.append((times[0], statistics.median(times[1:]), name := f"{'POST ' * bool(body)}{path}"))
             print(f"| `{name}` | {role} | {rows[-1][0]:.0f} | {rows[-1][1]:.0f} |", flush=True)
+        time_tables(clients["admin"])
     return rows
+
+
+def time_tables(admin):
+    """These are downloads, which the bar does not apply to. Each audits every patient in it."""
+    print("\n| Table of measurements | Seconds | kB |\n|---|---|---|")
+    for form in ("csv", "xlsx"):
+        started = time.perf_counter()
+        table = admin.get(f"/api/v1/measurements.{form}", params={"q": "ACC000001"}).raise_for_status()
+        print(f"| {form}, 1,000 studies | {time.perf_counter() - started:.2f} | {len(table.content) // 1000} |")
 
 
 def main(kept=None):

@@ -1,4 +1,4 @@
-"""Events that come in crowds: a page that refreshes itself, and callers who keep being turned away."""
+"""Events too frequent to record one by one: a page that refreshes itself, and callers who keep being turned away."""
 
 import logging
 import time
