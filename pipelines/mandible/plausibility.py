@@ -96,7 +96,7 @@ def check(scan: Scan, found: Segmentation, *, forced: bool = False) -> Outline |
     sizes = ", ".join(f"{len(chip) * voxel_mm3 / 1000:.2f}" for chip in chips)
     caveats = {
         f"{partly} Volumes are of the part shown.": bool(cuts.edges),
-        f"{unconventional} It was evened out for the outline; a conventional series is surer.": bool(unconventional),
+        f"{unconventional} The outline allows for that, but a conventional series is better.": bool(unconventional),
         f"The outline includes small separate pieces ({sizes} mL), which may be chips or the tips of thin bone.": chips,
         f"About {missed_ml:.1f} mL that looks like jaw is not in the outline. "
         "Check for a loose fragment.": missed_ml > _MOST_MISSED_ML,

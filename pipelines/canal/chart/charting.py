@@ -99,7 +99,7 @@ class Dentition:
         if self.teeth:
             notes.append("A root's tip can be missed, so a distance does not rule out contact. Look at each apex.")
         if taken:
-            notes.append(f"At {listed(taken)} stands an implant, a milk tooth or a tooth without a number: no gap.")
+            notes.append(f"At {listed(taken)} stands an implant, a milk tooth or a tooth without a number.")
         if len(self._canals) == 1 and any(site.measurements for site in shown if not site.is_present):
             notes.append("With one side only, upright is judged by the usual lean of the bone: heights are less sure.")
         if not along:
