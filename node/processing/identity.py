@@ -51,6 +51,7 @@ def _job_id(analysis: Analysis, source: Origin, task: Task, span: Span | None, i
         # A setting that a later release adds changes nothing until a site sets it.
         "settings": [section.model_dump(mode="json", exclude_defaults=True) for section in analysis.settings],
         "correction": correction and [correction.reviewer, correction.at, correction.landmarks],
+        "lost correction": analysis.lost_correction,  # or a result that the correction replaced would come back
         "forced": is_forced and not correction,
         "unvalidated": bool(analysis.unvalidated),
         "empty frames": keeps_empty_frames(analysis, task),

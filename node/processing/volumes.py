@@ -17,9 +17,10 @@ from node.index.candidate import Candidate
 from node.index.outcome import Outcome
 from node.processing.analysis import Analysis, Choice, Task, analyse, declined
 from node.processing.basis import save_arrays
-from node.processing.correction import as_corrected, with_signatures
+from node.processing.correction import with_signatures
 from node.processing.damage import despite
 from node.processing.encoding import Encoder
+from node.processing.late_slices import corrected_volume, lacking_correction
 from node.processing.reconstructions import (
     OtherReconstruction,
     better_reconstruction,
@@ -73,11 +74,14 @@ def _analysed(
     if sign:  # its field is all jaw
         with task.stage("load"):
             source = source.decoded()
-    if not (analysis := as_corrected(source, "", task)):
+    source, analysis = corrected_volume(source, task)
+    if not analysis:
         analysis = analyse_volume(source.volume, sign, choice, task, not_ct=facts.voxels.not_ct)
+        analysis = lacking_correction(analysis, task)
     elif isinstance(analysis, Analysis):
         analysis = _with_print_warning(analysis, source.volume.geometry)
-    basis = analysis.basis and analysis.basis.model_copy(update={"pixels": source.digest_of_pixels_read()})
+    seen = {"pixels": source.digest_of_pixels_read(), "heights_mm": tuple(source.heights_mm[[0, -1]].tolist())}
+    basis = analysis.basis and analysis.basis.model_copy(update=seen)
     findings = analysis.findings if isinstance(analysis, Analysis) else None
     if candidate:
         # A helical scanner's narrow field, or a workstation's reformat, says little about the scan that it is from.
