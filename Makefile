@@ -28,9 +28,9 @@ faults: .venv/has-test
 	$(BIN)/python -m benchmarks.faults
 	$(BIN)/python -m benchmarks.soak
 
-gpu-check: .venv/has-test .venv/has-gpu
-	JAWNODE_REQUIRE_GPU=1 $(BIN)/pytest tests/models/test_runtime_agreement.py
-	$(BIN)/python -m benchmarks.runtimes
+# It installs nothing: a GPU's host may have no network.
+gpu-check:
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m benchmarks.gpu
 
 sandbox: .venv/has-base
 	$(BIN)/python -m deploy.sandbox sandbox-data

@@ -12,13 +12,11 @@ from onnxscript.optimizer import remove_unused_nodes
 from torch import nn
 
 from models.bundle import Bundle, Network, StoredFile
-from models.errors import ModelError
 from models.networks.heatmap import STRIDE, HeatmapNet
 from models.networks.unet import UNet
+from models.networks.weights import HALVED, untrained, with_weights
 from models.nnunet.manifest import Layout
 from models.nnunet.network import NnUnet
-
-_HALVED = ".fp16"  # ends the name of a kernel that is stored in half precision
 
 
 def write_graph(module: nn.Module, path: Path, batch_shape: tuple[int, ...]) -> StoredFile:
@@ -55,8 +53,8 @@ def write_graph(module: nn.Module, path: Path, batch_shape: tuple[int, ...]) -> 
         del annotated.metadata_props[:]
     for tensor in graph.initializer:
         if len(tensor.dims) > 1 and tensor.data_type == onnx.TensorProto.FLOAT:
-            graph.node.insert(0, helper.make_node("Cast", [tensor.name + _HALVED], [tensor.name], to=tensor.data_type))
-            convert(tensor, np.float16, tensor.name + _HALVED)
+            graph.node.insert(0, helper.make_node("Cast", [tensor.name + HALVED], [tensor.name], to=tensor.data_type))
+            convert(tensor, np.float16, tensor.name + HALVED)
     onnx.save(model, path)
     return StoredFile.of(path)
 
@@ -64,11 +62,11 @@ def write_graph(module: nn.Module, path: Path, batch_shape: tuple[int, ...]) -> 
 def read_graph(path: Path) -> onnx.ModelProto:
     """With every weight in fp32, under its parameter's name."""
     model = onnx.load(path)
-    for node in [node for node in model.graph.node if node.op_type == "Cast" and node.input[0].endswith(_HALVED)]:
+    for node in [node for node in model.graph.node if node.op_type == "Cast" and node.input[0].endswith(HALVED)]:
         model.graph.node.remove(node)
     for tensor in model.graph.initializer:
-        if tensor.name.endswith(_HALVED):
-            convert(tensor, np.float32, tensor.name.removesuffix(_HALVED))
+        if tensor.name.endswith(HALVED):
+            convert(tensor, np.float32, tensor.name.removesuffix(HALVED))
     return model
 
 
@@ -92,21 +90,11 @@ def export_network(
     )
 
 
-def _untrained(network: Network) -> nn.Module:
-    if isinstance(network.architecture, Layout):
-        return NnUnet(network.architecture, widths=network.widths, outputs=len(network.outputs))
-    kind = UNet if network.architecture == "unet" else HeatmapNet
-    return kind(widths=network.widths, outputs=len(network.outputs), inputs=network.input_channels)
-
-
 def load_network(bundle: Bundle, network: Network) -> nn.Module:
     """For fine-tuning and for the CUDA runtime alike."""
-    module = _untrained(network)
-    stored = {tensor.name: tensor for tensor in read_graph(bundle.path_of(network)).graph.initializer}
-    for name, value in module.state_dict().items():
-        if name.endswith("num_batches_tracked"):
-            continue
-        if name not in stored or tuple(stored[name].dims) != value.shape:
-            raise ModelError(f"{bundle.path_of(network)} is not the network that its manifest describes: see {name}.")
-        value.copy_(torch.tensor(numpy_helper.to_array(stored[name])))
-    return module.eval()
+    widths, outputs = network.widths, len(network.outputs)
+    if isinstance(network.architecture, Layout):
+        module: nn.Module = NnUnet(network.architecture, widths=widths, outputs=outputs)
+    else:
+        module = untrained(network.architecture, widths=widths, outputs=outputs, inputs=network.input_channels)
+    return with_weights(module, bundle.path_of(network))

@@ -1,6 +1,7 @@
 """One GPU as both GPU runtimes use it: torch's memory, and a stream of its own."""
 
-from collections.abc import Iterator
+import timeit
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
@@ -23,6 +24,15 @@ class Gpu:
         self.stream = torch.cuda.Stream(index)
         major, minor = torch.cuda.get_device_capability(index)
         self.name = f"{torch.cuda.get_device_name(index)} (sm{major}{minor})"
+
+    def seconds(self, work: Callable[[], object], *, repeats: int) -> list[float]:
+        """Of each run, until the GPU has finished it."""
+
+        def run_to_end() -> None:
+            work()
+            self.stream.synchronize()
+
+        return timeit.repeat(run_to_end, number=1, repeat=repeats)
 
     @contextmanager
     def active(self) -> Iterator[None]:

@@ -1,12 +1,10 @@
-"""Every runtime on this machine against fp32 torch. `make gpu-check` runs this and skips nothing."""
+"""Every runtime on this machine against fp32 torch. `make gpu-check` runs this on a full install."""
 
 import os
-from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
 import pytest
-import torch
 
 from benchmarks.runtimes import EagerTorch
 from models.bundle import SHIPPED_BUNDLES, Bundle
@@ -15,12 +13,14 @@ from models.runtimes.torch_cuda import TorchCudaRuntime
 from pipelines.canal import segmentation as canal
 from pipelines.cephalometry.tracing import trace
 from pipelines.cephalometry.training.datasets import read_radiographs
+from pipelines.cephalometry.training.int8 import MOST_SHIFT_MM
 from pipelines.geometry.upright import Upright
 from pipelines.mandible.segmentation import segment
 from pipelines.simulator.cephalogram import average_cephalogram
 from pipelines.training.scores import dice
 from tests.helpers.common import read_series
 from tests.helpers.fake_gpu import HostGpu
+from tests.models.bare_host import round_as_a_gpu_does
 
 KINDS = {"simulated CBCT": "cbct", "average cephalogram": "lateral_ceph", "real cephalogram": "lateral_ceph"}
 
@@ -69,7 +69,7 @@ def assert_agreement(case, options, name):
     if kind == "lateral_ceph":
         shifts = np.linalg.norm(actual - expected, axis=1)
         print(f"{description}: landmarks move by {shifts.mean():.3f} mm on average, {shifts.max():.3f} at most")
-        assert shifts.max() <= 0.05
+        assert shifts.max() <= (MOST_SHIFT_MM if " int8 " in description else 0.05)
     elif kind == "cbct":
         print(f"{description}: Dice of the canals {dice(actual, expected):.4f}")
         assert dice(actual, expected) >= 0.998
@@ -89,13 +89,5 @@ def test_a_runtime_agrees_with_fp32_torch(name, case, tmp_path_factory):
 
 @pytest.mark.parametrize("case", ["simulated CT", "average cephalogram"], indirect=True)
 def test_the_cuda_runtimes_half_precision_network_agrees_when_run_on_the_cpu(case, monkeypatch):
-    """Weights and activations are rounded to fp16 and sums kept in fp32, as a GPU does."""
-    monkeypatch.setattr(torch.cuda, "stream", lambda _: nullcontext())
-    for name in ("conv2d", "conv3d", "conv_transpose2d", "conv_transpose3d"):  # most CPUs are very slow at fp16
-        monkeypatch.setattr(torch.nn.functional, name, partial(in_fp32, getattr(torch.nn.functional, name)))
+    round_as_a_gpu_does(monkeypatch.setattr)
     assert_agreement(case, {"torch": partial(TorchCudaRuntime, HostGpu())}, "torch")
-
-
-def in_fp32(operation, *arguments):
-    assert arguments[0].dtype == arguments[1].dtype == torch.half
-    return operation(*(value.float() if isinstance(value, torch.Tensor) else value for value in arguments)).half()

@@ -1,0 +1,1 @@
+"""`make gpu-check`: every shipped network on a GPU, timed and compared with fp32 on the CPU."""
