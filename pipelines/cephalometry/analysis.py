@@ -13,7 +13,7 @@ from dicom_io.work_up import Reading, WorkUp
 from pipelines.cephalometry.analyses.doubt import Face
 from pipelines.cephalometry.analyses.readings import named_analyses
 from pipelines.cephalometry.analyses.summary import summary_of
-from pipelines.cephalometry.geometry import distance
+from pipelines.cephalometry.face_view import face_size
 from pipelines.cephalometry.landmarks import NAMES, SYMBOLS, Tracing
 from pipelines.cephalometry.parameters import Measure, locate
 from pipelines.cephalometry.picture import draw_sheet
@@ -29,12 +29,6 @@ POSSIBLE = {
     "SNA": (55, 110), "SNB": (50, 115), "ANB": (-25, 25), "SN-PP": (-15, 35), "SN-MeGo": (0, 80),
     "Gonial angle": (85, 170), "Facial height ratio": (35, 100),
 }  # fmt: skip
-
-
-def face_size(points: np.ndarray) -> float:
-    """S-N plus N-Me."""
-    sella, nasion, menton = locate(("S", "N", "Me"), points)
-    return distance(sella, nasion) + distance(nasion, menton)
 
 
 def is_outside(radiograph: Radiograph, points: np.ndarray) -> np.ndarray:

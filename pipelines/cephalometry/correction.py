@@ -12,7 +12,8 @@ from dicom_io.drawing import Ruler, Survey
 from dicom_io.findings import Declined, Findings
 from dicom_io.radiograph import Radiograph
 from pipelines import editing
-from pipelines.cephalometry.analysis import face_size, interpret, is_outside
+from pipelines.cephalometry.analysis import interpret, is_outside
+from pipelines.cephalometry.face_view import face_size
 from pipelines.cephalometry.geometry import distance, lead
 from pipelines.cephalometry.header_scale import FACE_SIZES_MM
 from pipelines.cephalometry.landmarks import NAMES, OUTPUT, SYMBOLS, Tracing

@@ -17,6 +17,12 @@ from pipelines.cephalometry.orientation import faces_right, turned, turned_point
 FACE_MM = 178.0  # the median of the training cephalograms
 
 
+def face_size(points: np.ndarray) -> float:
+    """S-N plus N-Me."""
+    sella, nasion, menton = (points[SYMBOLS.index(symbol)] for symbol in ("S", "N", "Me"))
+    return math.dist(sella, nasion) + math.dist(nasion, menton)
+
+
 @dataclass(frozen=True, eq=False)
 class Patch:
     greys: np.ndarray  # the face's own range is about 1
@@ -40,7 +46,7 @@ class FaceView:
         corners[:, 0] += (upright.pixels.shape[1] - 1) * (forwards < 0)
         self._shift, self._matrix = corners[0], corners[1:] - corners[0]
         placed = dict(zip(SYMBOLS, points @ self._matrix + self._shift, strict=True))
-        self._mm = FACE_MM / (math.dist(placed["S"], placed["N"]) + math.dist(placed["N"], placed["Me"]))
+        self._mm = FACE_MM / face_size(points @ self._matrix)
         self.landmarks = {symbol: place * self._mm for symbol, place in placed.items()}
         self.pixel_mm = self._mm * max(upright.aspect, 1)  # along the coarser axis
         self.extent = (np.array(upright.pixels.shape[::-1]) - 1) * (1, upright.aspect) * self._mm

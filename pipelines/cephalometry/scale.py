@@ -14,7 +14,7 @@ def scale_of(radiograph: Radiograph, face_size_px: float, settings: Settings, ru
     """`ruler` was read from the image, or set by a reviewer."""
     stated = header_scale(radiograph, face_size_px, settings)
     if ruler is None:
-        unread = " No ruler could be read; a reviewer can set the scale in the editor."
+        unread = " No ruler could be read for sure; a reviewer can set the scale in the editor."
         return stated if stated.column_mm else replace(stated, caveat=stated.caveat + unread)
     column_mm = ruler.column_mm(radiograph.aspect)
     size = f"{column_mm:.4g}" + (f" x {column_mm * radiograph.aspect:.4g}" if radiograph.aspect != 1 else "")

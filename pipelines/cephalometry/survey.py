@@ -7,7 +7,7 @@ import numpy as np
 from dicom_io.drawing import ONLY_LANDMARKS, Outline, Place, Survey
 from dicom_io.radiograph import Radiograph
 from models.preprocessing.radiograph import Raster
-from pipelines.cephalometry.face_view import FaceView
+from pipelines.cephalometry.face_view import FaceView, face_size
 from pipelines.cephalometry.landmarks import SYMBOLS, Tracing
 from pipelines.cephalometry.outlines.fitting import carried, outlines_of
 from pipelines.cephalometry.ruler.reading import read_ruler
@@ -19,7 +19,9 @@ _NO_PIXELS = np.zeros((2, 2), np.uint8)
 
 def surveyed(radiograph: Radiograph, tracing: Tracing) -> Survey:
     view = FaceView(Raster(radiograph.pixels, radiograph.aspect), tracing.points, tracing.is_negative)
-    return Survey(read_ruler(view), _stored(outlines_of(view, to_edges=True), view), _by_symbol(tracing.points))
+    spacing, size_px = radiograph.spacing, face_size(tracing.points * (1, radiograph.aspect))
+    ruler = read_ruler(view, spacing.column_mm * size_px if spacing else None)
+    return Survey(ruler, _stored(outlines_of(view, to_edges=True), view), _by_symbol(tracing.points))
 
 
 def survey_at(survey: Survey | None, points: np.ndarray, aspect: float) -> Survey:

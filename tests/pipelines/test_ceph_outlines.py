@@ -63,6 +63,17 @@ def test_an_outline_follows_the_image_between_landmarks(name, between, outwards)
     assert np.linalg.norm(found - edge[apart_mm.argmin()], axis=1).min() * MM < 0.5
 
 
+def test_the_mandibular_border_keeps_to_the_lower_of_two_sides():
+    line = lines(survey_at(None, POINTS, 1))["Mandibular border"]
+    apart_mm = np.linalg.norm(line - POINTS[np.isin(SYMBOLS, ["Go", "Me"])].mean(0), axis=1) * MM
+    lower = line + np.exp(-((apart_mm[:, None] / 24) ** 2)) * np.array([-0.4, 0.9]) * 4 / MM
+    image = Image.new("L", PIXELS.shape[::-1], 20)
+    for edge, grey in ((lower, 70), (line, 120)):
+        ImageDraw.Draw(image).polygon([*edge.ravel(), *POINTS[SYMBOLS.index("PNS")]], grey)
+    found = lines(surveyed(Radiograph(np.asarray(image)), tracing()))["Mandibular border"]
+    assert np.linalg.norm(found - lower[apart_mm.argmin()], axis=1).min() * MM < 0.5
+
+
 def test_outlines_do_not_depend_on_how_the_image_is_stored():
     turned = surveyed(Radiograph(np.rot90(PIXELS[:, ::-1])), tracing(POINTS[:, ::-1]))
     for name, line in lines(SURVEY).items():

@@ -6,7 +6,8 @@ from PIL import Image, ImageDraw
 
 from dicom_io.drawing import Ruler
 from dicom_io.radiograph import Projection, Radiograph, Spacing
-from pipelines.cephalometry.analysis import face_size, interpret
+from pipelines.cephalometry.analysis import interpret
+from pipelines.cephalometry.face_view import face_size
 from pipelines.cephalometry.overlay import RULER, draw_overlay
 from pipelines.cephalometry.scale import scale_of
 from pipelines.cephalometry.settings import Settings
@@ -75,6 +76,21 @@ NO_SURE_RULER = {
 @pytest.mark.parametrize("case", NO_SURE_RULER)
 def test_what_is_no_sure_ruler_gives_no_scale(case):
     assert read(NO_SURE_RULER[case]()) is None
+
+
+@pytest.mark.parametrize("gap_mm", [1.5, 2.5, 2.54, 4, 6.35])
+@pytest.mark.parametrize("face_mm", [156, 178, 206])
+def test_ticks_at_another_gap_are_not_taken_for_the_nearest_usual_one(gap_mm, face_mm):
+    shrunk = face_size(POINTS) * MM / face_mm
+    assert read(comb(gap_mm * shrunk, length_mm=56, at=(980, 220))) is None
+
+
+@pytest.mark.parametrize(("enlargement", "is_read"), [(None, False), (1, True), (1.1, True), (1.25, False)])
+def test_the_header_settles_a_gap_that_the_face_leaves_open(enlargement, is_read):
+    """2 mm on a small face look like 2.5 mm on a large one."""
+    shrunk = face_size(POINTS) * MM / 156
+    spacing = enlargement and Spacing(*[enlargement * MM / shrunk] * 2, "detector", "the header")
+    assert bool(surveyed(Radiograph(comb(2 * shrunk), spacing), tracing()).ruler) == is_read
 
 
 def test_ticks_finer_than_the_pixels_give_no_scale():

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from dicom_io.reading.radiograph.image import radiograph_of
 from dicom_io.writers.items import item
-from pipelines.cephalometry.analysis import face_size
+from pipelines.cephalometry.face_view import face_size
 from pipelines.cephalometry.scale import scale_of
 from pipelines.cephalometry.settings import Settings
 from tests.helpers.cephalograms import MM, PIXELS, POINTS

@@ -13,8 +13,12 @@ from pipelines.cephalometry.ruler.ticks import find_ticks
 
 # Ticks' gaps in mm, and the fewest pixels that each may span. Finer ticks than the pixels can show alias to wider ones.
 _GAPS = {1: 2.5, 2: 3.0, 5: 3.0}
-# S-N plus N-Me. The range is well short of 1 to 2, so that only one gap can fit.
+# S-N plus N-Me. The range is well short of 1 to 2, so that only one of those gaps can fit.
 _FACE_SIZES_MM = (140, 225)
+# Ticks 2.5 mm, 4 mm or a part of an inch apart fit too, and are off by a fifth or more. They make no face of these
+# sizes from one of 154 to 208 mm, as in training. No ruler has a gap near 1 mm.
+_SURE_SIZES_MM = {1: (148, 214), 2: (167, 192), 5: (167, 192)}
+_ENLARGEMENTS = (0.97, 1.18)  # of a header's spacing over the ruler's, if it confirms the gap
 _AHEAD_MM, _ABOVE_MM, _BELOW_MM = 130, 120, 40  # how far from nasion and menton to look
 _STEP_MM, _SAMPLE_MM, _REACH_MM = 0.2, 0.1, 70
 _ACROSS_MM = np.array([-0.3, 0, 0.3])
@@ -37,11 +41,20 @@ class _Reading:
     def face_mm(self) -> float:
         return FACE_MM * self.length_mm / math.dist(*self.ends)
 
+    def is_sure(self, stated_face_mm: float | None) -> bool:
+        """That its ticks are `tick_mm` apart, and have no gap near that."""
+        smallest, largest = _SURE_SIZES_MM[self.tick_mm]
+        is_confirmed = _ENLARGEMENTS[0] <= (stated_face_mm or 0) / self.face_mm <= _ENLARGEMENTS[1]
+        return is_confirmed or smallest <= self.face_mm <= largest
 
-def read_ruler(view: FaceView) -> Ruler | None:
-    """None unless it is sure: also if two rulers, or two parts of one, disagree."""
+
+def read_ruler(view: FaceView, stated_face_mm: float | None = None) -> Ruler | None:
+    """None unless it is sure: also if two rulers, or two parts of one, disagree.
+
+    `stated_face_mm` is S-N plus N-Me by the header's spacing, whether or not that allows for magnification.
+    """
     readings = _readings(view)
-    if not readings:
+    if not any(reading.is_sure(stated_face_mm) for reading in readings):
         return None
     # The ruler on the nose rest lies in the midline. One that the device draws is further out, and may be a little off.
     nearest = min(reading.ends[:, 0].min() for reading in readings)
