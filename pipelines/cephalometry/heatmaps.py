@@ -13,6 +13,8 @@ from pipelines.cephalometry.landmarks import SYMBOLS
 NEGATIVE = "negative"  # the finder's last output
 OUTERMOST = [SYMBOLS.index(symbol) for symbol in ("N", "Po", "Go", "Me", "Sn")]
 _NEAR_CELLS = 8  # a second peak further away than this widens the spread, but does not move the landmark
+# About 15 mm. A peak further than this from where the finder saw a landmark is taken for a thousandth as likely.
+_FINDERS_CELLS, _STRAY_LOGITS = 12, 7.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,18 +30,28 @@ class Look:
 
 
 def look(
-    radiograph: Raster, box: Box, network: Callable[[np.ndarray], np.ndarray], size: int, *, sign: int = 1
+    radiograph: Raster,
+    box: Box,
+    network: Callable[[np.ndarray], np.ndarray],
+    size: int,
+    *,
+    sign: int = 1,
+    near: np.ndarray | None = None,
 ) -> Look:
-    """A sign of -1 turns a negative over."""
+    """A sign of -1 turns a negative over. `near` is roughly where the landmarks are."""
     logits = network(sign * standardised(*radiograph.view(box, size))[None])
     is_negative = len(logits) > len(SYMBOLS) and bool(logits[-1].mean() > 0)
     logits = logits[: len(SYMBOLS)]
     cells = logits.shape[-1]
+    index = np.arange(cells, dtype=np.float32)
+    if near is not None:
+        away = np.abs(index - ((near - box.low) / box.size * cells - 0.5).astype(np.float32).T[..., None])
+        above, beside = (away - _FINDERS_CELLS).clip(0, _STRAY_LOGITS)  # gradual, so that no landmark jumps at an edge
+        logits = logits - np.maximum(above[:, :, None], beside[:, None])
     highest = np.unravel_index(logits.reshape(len(logits), -1).argmax(1), (cells, cells))
     peaks = logits[np.arange(len(logits)), *highest]
     chances = np.exp(logits - peaks[:, None, None])
     totals = chances.sum((1, 2))
-    index = np.arange(cells, dtype=np.float32)
     rows, columns = (np.abs(index - place[:, None]) <= _NEAR_CELLS for place in highest)
     by_row, by_column = (chances @ columns[:, :, None])[..., 0] * rows, (rows[:, None] @ chances)[:, 0] * columns
     centres = np.stack([by_row @ index, by_column @ index], 1) / by_row.sum(1, keepdims=True)

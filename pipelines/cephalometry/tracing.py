@@ -50,9 +50,10 @@ def sight(radiograph: Raster, stages: Mapping[str, Stage], preprocessing: Radiog
         coarse = stages["finder"](radiograph, radiograph.square, sign=sign)
     if coarse.presence.mean() < _LEAST_PRESENCE or coarse.is_negative or not faces_right(coarse.points[:, ::-1]):
         return None
-    fine = stages["tracer"](radiograph, coarse.face_box(preprocessing), sign=sign)
+    tracer = partial(stages["tracer"], radiograph, sign=sign, near=coarse.points)
+    fine = tracer(coarse.face_box(preprocessing))
     if fine.face_box(preprocessing).shift_from(fine.box) > _SETTLED * fine.box.size[0]:
-        fine = stages["tracer"](radiograph, fine.face_box(preprocessing), sign=sign)
+        fine = tracer(fine.face_box(preprocessing))
     return (
         Sighting(radiograph, coarse, fine, is_mirrored, is_negative)
         if fine.presence.mean() >= _LEAST_PRESENCE
