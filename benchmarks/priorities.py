@@ -3,8 +3,8 @@
     python -m benchmarks.priorities [alone] [backlog] [series] [hosts]
 
 DCMTK's storescu sends simulated images to a real node with the default settings. A cephalogram is timed from the start
-of its sender, which is before its last byte, until the PACS has stored the last of its results. The priors are one CT
-under new UIDs. `hosts` needs PostgreSQL, and sends to a receiver that does not lead, with the worker on a third host.
+of its sender, which is before its last byte, until the PACS has stored the last of its results. The priors are the
+small CT under new UIDs. `hosts` needs PostgreSQL: it sends to a receiver that does not lead, and a third host works.
 """
 
 import argparse
@@ -27,7 +27,8 @@ from node.index.database import open_database, reading
 from node.index.tables import ACTIVE, Series
 from tests.helpers.postgres import running_server
 
-_PRIORS, _MR_SERIES, _MR_IMAGES = 60, 400, 10
+_PRIORS, _MR_SERIES, _MR_IMAGES = 60, 400, 2
+_SENDERS = 6
 _OBJECTS = 3  # of a cephalogram: report, picture and presentation state
 _NUMBERS = count()
 
@@ -102,8 +103,8 @@ def backlog():
         series_where, prior, mr = _counter(node), SIZES["CT"].small.studies()[0], _mr(node)
         usual = _report("Alone", [_cephalogram(node) for _ in range(3)])
         cbct, _ = _of_today(node, SIZES["CBCT"].usual)
-        for _ in range(_PRIORS):
-            c_store(node.dicom_port, prior, options=["+II", "+IR", "10000"])
+        for _ in range(_PRIORS // _SENDERS):
+            c_store(node.dicom_port, *[prior] * _SENDERS, options=["+II", "+IR", "10000"])
         (flood := Thread(target=_send_series, args=(node, mr, _MR_SERIES, _MR_IMAGES, 10))).start()
         _report("While the MR series arrive", [_cephalogram(node)], usual)
         flood.join()

@@ -78,7 +78,7 @@ def rule_out_radiographs(facts: SeriesFacts, count: int) -> Declined | None:
             "skipped", f"This is a screen capture or an image of modality {facts.modality}, not a skull radiograph."
         )
     if count > _MOST_RADIOGRAPHS:
-        return Declined("skipped", f"With {count} images, this is a stack of pictures and not a set of images.")
+        return Declined("skipped", f"With {count} images, this is a stack of pictures, and too many to be radiographs.")
     return None
 
 

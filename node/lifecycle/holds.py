@@ -8,8 +8,13 @@ from node.index.tables import PublishedResult, Series
 from node.lifecycle import remnants
 from node.lifecycle.arrivals import copies_of
 
-NO_DESTINATION = "The sending peer's results_to names no destination that takes these objects."
-_HIDDEN = "Another series was rerun with a chosen pipeline, and may be a better reconstruction of this scan."
+NO_DESTINATION = (
+    "This result has no destination. In the config, the sender's results_to names no peer that takes these objects."
+)
+_HIDDEN = (
+    "Another series was rerun with a chosen pipeline, and may be a better reconstruction of this scan. "
+    "Compare the two results before you release either."
+)
 
 
 def standing_holds(result: Result, outcome: Outcome, series: Series, config: Config) -> list[str]:

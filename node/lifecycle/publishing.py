@@ -41,7 +41,7 @@ def _reviewed(series: Series, outcome: Outcome) -> Outcome | None:
 def publish(series: Series, config: Config) -> None:
     assert series.outcome is not None
     if (outcome := _reviewed(series, series.outcome.outcome)) is None:
-        reopen(series, "It is processed again, because the outcome for another reconstruction of the scan affects it.")
+        reopen(series, "It is processed again, because the study has another reconstruction of the same scan.")
         return
     series.outcome = computed = Computed(outcome=outcome, folder=series.outcome.folder)
     results = () if series.moved_to else outcome.results

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Collection
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
 from functools import partial
 from threading import Timer
@@ -42,11 +42,18 @@ def _workflow_id(series_id: int, revision: int) -> str:
 
 
 class WorkQueue:
-    """The receiver's end."""
+    """The dispatcher's end."""
 
     def __init__(self, url: str) -> None:
         DBOS.migrate(url)
         self._client = DBOSClient(system_database_url=url, serializer=DBOSPortableJSONSerializer())
+
+    def register(self, workers: int, *, poll_seconds: float) -> None:
+        """A host takes only what it can start: a series in hand would go before a more urgent one that comes later."""
+        for name in (_VOLUMES, _RADIOGRAPHS):
+            self._client.register_queue(
+                name, worker_concurrency=workers, polling_interval_sec=poll_seconds, application_name=_APPLICATION
+            )
 
     def enqueue(self, session: Session, series: Series) -> None:
         """In the caller's transaction, so a series is never marked as queued without being so."""
@@ -106,13 +113,9 @@ class Executor:
                 record(series_id, revision, computed)
             Timer(_WRAP_UP_SECONDS, self.wake).start()
 
+        with closing(WorkQueue(url)) as queue:  # before the launch, after which DBOS takes a second to notice a queue
+            queue.register(pool.size, poll_seconds=2.0 if url.startswith("sqlite") else 0.25)
         DBOS.launch()
-        # A host takes only what it can start: a series in hand would go before a more urgent one that comes later.
-        poll_seconds = 2.0 if url.startswith("sqlite") else 0.25
-        for queue in (_VOLUMES, _RADIOGRAPHS):
-            DBOS.register_queue(
-                queue, worker_concurrency=pool.size, polling_interval_sec=poll_seconds, on_conflict="always_update"
-            )
         self._listening.enter_context(answering(url, "workers", self.wake))
 
     def wake(self) -> None:

@@ -162,7 +162,7 @@ class Dispatcher:
         for key in outdated:
             with self._sessions.begin() as session:
                 if series := in_flight[key].unchanged(session):
-                    reopen(series, "The node was upgraded.")
+                    reopen(series, "The node was upgraded while this series waited, so it starts again.")
         for key in ended:
             self._fail(in_flight[key], reconsidering=True)
 

@@ -8,9 +8,12 @@ from node.index.tables import Delivery, Series, State
 from node.lifecycle.states import UNPUBLISHED, change_state
 from node.lifecycle.superseding import flag_results, supersede
 
-NEVER_SENT = "The result of an upload is never sent, and can be downloaded."
+NEVER_SENT = "The result of an upload is never sent to a PACS. You can download it."
 OUTDONE = "A better reconstruction of this scan has been processed since."
-_MOVED = "The series has since come under another patient, in study {}. If this one is right, pull this study again."
+_MOVED = (
+    "The series has since come under another patient, in study {}. "
+    "If the patient shown here is the right one, pull this study again."
+)
 
 
 def deliveries_changed(deliveries: Iterable[Delivery]) -> None:
@@ -42,7 +45,7 @@ def _verdict(series: Series, outcome: Outcome) -> tuple[State, list[str]]:
     earlier = [result for result in series.results if result.stands and not result.is_latest and result.is_out]
     earlier = [result for result in earlier if not result.flag]
     if outcome.status != "done" and not outcome.results:
-        warning = "An earlier result for this series was sent, and may no longer hold."
+        warning = "An earlier result for this series was sent, and may no longer be right."
         return outcome.status, [outcome.reason, *([warning] if earlier else [])]
     latest = series.current_results
     standing = [result for result in latest if result.stands]
@@ -54,7 +57,7 @@ def _verdict(series: Series, outcome: Outcome) -> tuple[State, list[str]]:
         return "delivered" if is_delivered else "refused", [_MOVED.format(series.moved_to), *withdrawals]
     if not latest:  # up to release 0.3.0, of a series that had moved to a study which is now deleted
         return series.state, [series.reason]
-    asides = [*withdrawals, *(f"The earlier result {result.short_id} was sent, and stands." for result in earlier)]
+    asides = [*withdrawals, *(f"The earlier result {result.short_id} was sent, and is in use." for result in earlier)]
     if not standing:
         outdone = [result for result in latest if not result.withdrawal]
         is_delivered = any(result.is_sent for result in (*earlier, *outdone))

@@ -22,7 +22,7 @@ RUNTIME_WORKERS = Gauge("jawnode_runtime_workers", "Workers on each runtime", ["
 RUNTIME_FALLBACKS = Counter("jawnode_runtime_fallbacks", "Times that a runtime was passed over", ["runtime", "cause"])
 WORKER_RESTARTS = Counter("jawnode_worker_restarts", "Workers that were replaced after a crash or a timeout")
 STUDIES_OVERDUE = Gauge(
-    "jawnode_studies_kept_past_retention", "Studies that retention keeps because they need a person"
+    "jawnode_studies_kept_past_retention", "Studies kept past their time for a held, unsent or flagged result"
 )
 
 

@@ -118,7 +118,7 @@ class Pool:
                 self._workers.remove(worker)
                 worker.stop()
             if not self._is_stopped:
-                log.error("Cephalograms wait their turn behind volumes, for want of a second worker. %s", error)
+                log.error("No second worker could be started, so cephalograms wait for volumes. %s", error)
         else:
             log.info("A second worker has started, so that cephalograms need not wait for volumes")
             self._spare = worker

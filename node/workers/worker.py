@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _TRIES = 2
-_FORCED = "The {} pipeline was chosen by hand, past the checks of the kind of image and of its resolution."
+_FORCED = "The {} pipeline was chosen by hand, so the kind of image and its resolution were not checked."
 
 
 def hold_on_forced(kind: str | None) -> str:

@@ -82,7 +82,7 @@ def test_a_mistake_in_the_environment_is_traced_to_it(tmp_path, monkeypatch):
         ('models.ceph = "folder"', "models.ceph: .here is no pipeline"),
         ('rules = [{when = {Station = "A"}, force = "ct_mandible"}]', "rules.1.when.Station: .*not a DICOM keyword"),
         ('rules = [{when = {PixelData = "A"}, force = "ct_mandible"}]', "holds no text"),
-        ('rules = [{when = {}, force = "ct_mandible"}]', "rules.1.when"),
+        ('rules = [{when = {}, force = "ct_mandible"}]', "rules.1: a rule needs a condition"),
         ('rules = [{when = {Modality = "CT"}}]', "either force or forbid"),
         ("retention.results_days = 1", "needs an images_days"),
         ("retention.images_days = 0", "retention.images_days"),
