@@ -53,6 +53,8 @@ class Pacs:
         return self
 
     def stop(self):
+        for server in self._entity._servers:
+            server.socket.shutdown(socket.SHUT_RDWR)  # or it would look up only after half a second
         self._entity.shutdown()
 
     def _store(self, event):

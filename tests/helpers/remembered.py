@@ -1,6 +1,6 @@
 """Hundreds of tests show a network the same few images. Within one run of the suite, all processes share its answers.
 
-An answer is found by the network's checksum, its precision and every byte of its input, so none can be stale.
+An answer is found by the network's manifest, its precision and every byte of its input, so none can be stale.
 """
 
 import os
@@ -22,7 +22,7 @@ def remember_inference():
 
 def _load_remembering(runtime, bundle, network):
     execute, folder = _load(runtime, bundle, network), Path(os.environ[FOLDER_VARIABLE])
-    name = f"{network.file.sha256}-{runtime.precision}"
+    name = f"{xxhash.xxh3_128_hexdigest(network.model_dump_json().encode())}-{runtime.precision}"
 
     def answer(image):
         digest = xxhash.xxh3_128_hexdigest(np.ascontiguousarray(image).data)
