@@ -17,6 +17,7 @@ class Basis(BaseModel):
     pixels: str = ""  # their digest
 
     folder: str = ""  # of a volume's arrays, beside its result folders
+    heights_mm: tuple[float, float] | None = None  # of its lowest and its highest slice
     is_reversed: bool = False  # they are of the volume's `reversed()`
     is_forced: bool = False
     lacking: tuple[str, ...] = ()  # the outputs of the model that are not validated

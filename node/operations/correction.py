@@ -51,7 +51,10 @@ def draft(
     version: str | None = None,
 ) -> DraftView:
     """By the code that makes the report, so the reviewer sees the numbers that will be sent. Nothing is stored."""
-    opened = _open(caller, study_id, name, changes or {}, seen, version)
+    return _draft_of(_open(caller, study_id, name, changes or {}, seen, version), name)
+
+
+def _draft_of(opened: _Opened, name: Name) -> DraftView:
     drafted, basis = draft_in_child(opened.request), opened.request.basis
     moved = _moved_ever(basis, drafted)
     return draft_view(drafted, version=opened.version, pipeline=basis.pipeline, result_id=str(name), moved=moved)
@@ -60,9 +63,9 @@ def draft(
 def tracing(
     caller: Caller, study_id: int, result_id: str, moved: Points | None = None, seen: Seen | None = None
 ) -> Tracing:
-    if not _open(caller, study_id, result_id, {}, seen).request.is_image:
+    if not (opened := _open(caller, study_id, result_id, {"moved": moved or {}}, seen)).request.is_image:
         raise JawnodeError(_NO_TRACING)
-    view = draft(caller, study_id, result_id, {"moved": moved or {}}, seen)
+    view = _draft_of(opened, result_id)
     if not view.tracing:
         raise JawnodeError(view.problem)
     return view.tracing

@@ -41,9 +41,12 @@ def subject_of(source: AnySource, settings: list[BaseModel]) -> str:
     return digest_of((source.fingerprint, [section.model_dump(mode="json") for section in settings]))
 
 
-def editor_of(source: AnySource, basis: Basis, results: Path, settings: list[BaseModel]) -> Editor[Any] | None:
-    """None unless the basis is of these very pixels, and is still kept."""
-    if (basis.pixels and not _has_pixels(source, basis.pixels)) or (arrays := load_arrays(basis, results)) is None:
+def editor_of(
+    source: AnySource, basis: Basis, results: Path, settings: list[BaseModel], *, pixels: str = ""
+) -> Editor[Any] | None:
+    """None unless the basis is of these very pixels, and is still kept. `pixels` is their digest, if it is at hand."""
+    is_same = basis.pixels in ("", pixels) or _has_pixels(source, basis.pixels)
+    if not is_same or (arrays := load_arrays(basis, results)) is None:
         return None
     sight = Sight(
         arrays, basis.is_forced, basis.landmarks, basis.uncertain, basis.errors, basis.survey, basis.confidence

@@ -19,6 +19,7 @@ from node.index.corrections import Basis, Correction
 from node.index.outcome import defects_of, teeth_of, values_of
 from node.processing.analysis import caveats_on
 from node.processing.correction import AnySource, editor_of, pixels_of, subject_of, with_lacking
+from node.processing.late_slices import as_first_seen
 from node.workers.drafter import Draft, Request, Sketch
 from pipelines.classify import projection_caveats
 from pipelines.editing import Changes, Editor, largest_mm
@@ -33,10 +34,10 @@ class _Desk:
 
     def __init__(self, request: Request) -> None:
         source, settings = _read(request), list(request.settings)
-        if (editor := editor_of(source, request.basis, request.results, settings)) is None:
+        self.pixels, self.subject = pixels_of(source), subject_of(source, settings)
+        if (editor := editor_of(source, request.basis, request.results, settings, pixels=self.pixels)) is None:
             raise InputError(GONE)
         self.editor: Editor[Any] = editor
-        self.pixels, self.subject = pixels_of(source), subject_of(source, settings)
         self.file, self.caveats = request.files[0], source.caveats
         image = source.radiograph if isinstance(source, RadiographSource) else None
         self.size = (image.pixels.shape[0], image.pixels.shape[1], image.aspect) if image else None
@@ -114,6 +115,7 @@ def _read(request: Request) -> AnySource:
         raise InputError(source.reason)
     if isinstance(source, RadiographSource):
         return source
+    source = as_first_seen(source, request.basis)
     volume = replace(source.volume, voxels=_on_disk(source.volume.voxels, request.results))
     return replace(source, volume=volume, caveats=(*source.caveats, *projection_caveats(series_facts(headers), volume)))
 
