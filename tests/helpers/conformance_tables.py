@@ -1,8 +1,10 @@
-"""The tables of docs/conformance.md, from the code. `python -m tests.helpers.conformance_tables` rewrites them."""
+"""The conformance statement's tables, from the code. `python -m tests.helpers.conformance_tables` rewrites them."""
 
+import csv
 import re
 from contextlib import closing
 from importlib.metadata import version
+from io import StringIO
 
 from pydicom import uid
 
@@ -16,6 +18,7 @@ from node.config.settings import Dicom
 from tests.helpers.common import REPOSITORY
 
 PAGE = REPOSITORY / "docs" / "conformance.md"
+ACCEPTED = PAGE.with_name("accepted.csv")
 _MAKERS_OF_INPUT = ("ct.py", "dx.py")
 
 
@@ -32,14 +35,22 @@ def created_classes():
     return {getattr(uid, name) for file in writers for name in re.findall(r"uid\.(\w+Storage)\b", file.read_text())}
 
 
-def tables():
+def _offered():
     receiver = Receiver(ae_title="JAWNODE", address=("127.0.0.1", 0), is_known=bool, sink=Sink(print))
     with closing(receiver):
-        entity, (verification, _), storage = (
-            receiver._entity,
-            receiver._without_storage,
-            receiver._storage.answering([]),
-        )
+        return receiver._entity, receiver._without_storage[0], receiver._storage.answering([])
+
+
+def accepted():
+    *_, storage = _offered()
+    classes = [("SOP class", *each) for each in sorted(_named(each.abstract_syntax) for each in storage)]
+    syntaxes = [("Transfer syntax", *_named(each)) for each in storage[0].transfer_syntax]
+    csv.writer(text := StringIO(), lineterminator="\n").writerows([("Kind", "Name", "UID"), *classes, *syntaxes])
+    return text.getvalue()
+
+
+def tables():
+    entity, verification, storage = _offered()
     uses = dict.fromkeys(facts._VOLUME_CLASSES, "CT, CBCT") | dict.fromkeys(image._RADIOGRAPH_CLASSES, "Cephalogram")
     uses |= dict.fromkeys(facts._CAPTURE_CLASSES, "Cephalogram; CT or CBCT if its slices have positions")
     defaults = Dicom()
@@ -49,7 +60,7 @@ def tables():
             ["SOP class", "UID", "User", "Provider"],
             [
                 (*_named(verification.abstract_syntax), "Yes", "Yes"),
-                (f"{len(storage)} storage classes", "[Listed below](#accepted-storage-classes)", "Results", "Yes"),
+                (f"{len(storage)} storage classes", "[accepted.csv](accepted.csv)", "Results", "Yes"),
                 *(
                     (*_named(each), "Yes", "No")
                     for each in (
@@ -81,11 +92,8 @@ def tables():
         ),
         "proposed": _table(["Transfer syntax", "UID"], map(_named, storage_scu._FALLBACKS)),
         "syntaxes": _table(
-            ["Transfer syntax", "UID", "Decoded"],
-            [
-                (*_named(each), "Yes" if each in transfer_syntaxes.DECODED else "No")
-                for each in storage[0].transfer_syntax
-            ],
+            ["Decoded transfer syntax", "UID"],
+            [_named(each) for each in storage[0].transfer_syntax if each in transfer_syntaxes.DECODED],
         ),
         "audit": _table(
             ["Event", "Code", "The node's names for it"],
@@ -94,7 +102,6 @@ def tables():
                 for code in codes
             ],
         ),
-        "accepted": _table(["SOP class", "UID"], sorted(_named(each.abstract_syntax) for each in storage)),
     }
 
 
@@ -109,3 +116,4 @@ def current_page():
 
 if __name__ == "__main__":
     PAGE.write_text(current_page())
+    ACCEPTED.write_text(accepted())
