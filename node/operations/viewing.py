@@ -1,19 +1,30 @@
 """Looking at a series' volume, with or without one of its results drawn over it."""
 
+from functools import lru_cache
+from pathlib import Path
 from typing import Any, Literal
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session, defer
 
 from dicom_io import guide
-from node.index.database import reading
-from node.index.tables import Instance, PublishedResult, Series
+from node.audit import Subject
+from node.index.database import Sessions, reading
+from node.index.tables import Instance, PublishedResult, Series, Study
 from node.operations.caller import Caller, Conflict, NotFound
 from node.storage.spool import unsigned_folder
 from node.viewing.orders import NO_RESULT, Plane, ScanFacts, Shown, Unrolled
-from node.viewing.processes import Opening, OpenScans
+from node.viewing.processes import MOST_OPEN, Opening, OpenScans
 
 _SCANS = OpenScans()
+# Asked for every image, in the process that also receives. So it is made once, and loads no objects.
+_STANDING = (
+    select(Study.kept, Series.last_received_at, PublishedResult.folder)
+    .add_columns(Study.uid, Series.patient_id, Series.patient_name, Series.uid)
+    .join_from(Study, Series)
+    .outerjoin(PublishedResult)
+    .where(Study.id == bindparam("study_id"), Series.id == bindparam("series_id"))
+)
 
 
 def warm_up() -> None:
@@ -37,7 +48,7 @@ def panorama(caller: Caller, study_id: int, series_id: int, order: Unrolled) -> 
 def series_numbered(session: Session, study_id: int, series_id: int) -> Series:
     series = session.get(Series, series_id, options=[defer(Series.outcome), defer(Series.corrections)])
     if not series or series.study_id != study_id:
-        raise NotFound(f"Study {study_id} has no series {series_id}. It may have been deleted.")
+        raise _no_series(study_id, series_id)
     return series
 
 
@@ -52,12 +63,16 @@ def _ask(
     """The index is asked each time, so nothing is shown of a study that has been deleted."""
     data_dir = caller.config.data_dir
     with reading(caller.sessions) as session:
-        series = series_numbered(session, study_id, series_id)
-        if series.study.kept != "all":
-            raise Conflict("Retention has removed the images. Send or pull the study again.")
-        shown = _shown(caller, series, result_id) if result_id else NO_RESULT
-        caller.looks("viewed", series, note="the scan")
-        key = data_dir, series.id, series.last_received_at
+        rows = session.connection().execute(_STANDING, {"study_id": study_id, "series_id": series_id}).all()
+    if not rows:
+        raise _no_series(study_id, series_id)
+    kept, received_at, _, *subject = rows[0]
+    if kept != "all":
+        raise Conflict("Retention has removed the images. Send or pull the study again.")
+    folders = frozenset(row.folder for row in rows)
+    shown = _shown(caller.sessions, data_dir, series_id, result_id, folders) if result_id else NO_RESULT
+    caller.looks("viewed", Subject(*subject), note="the scan")
+    key = data_dir, series_id, received_at
 
     def opening() -> Opening:
         with reading(caller.sessions) as session:
@@ -67,11 +82,18 @@ def _ask(
     return _SCANS.ask(key, opening, method, shown, *order)
 
 
-def _shown(caller: Caller, series: Series, result_id: str) -> Shown:
-    row: PublishedResult | None = next((it for it in series.results if it.short_id == result_id), None)
+@lru_cache(maxsize=4 * MOST_OPEN)
+def _shown(sessions: Sessions, data_dir: Path, series_id: int, result_id: str, folders: frozenset[str]) -> Shown:
+    """It holds for as long as the series' results lie in the same `folders`."""
+    with reading(sessions) as session:
+        rows = session.scalars(select(PublishedResult).filter_by(series_id=series_id).order_by(PublishedResult.id))
+        row = next((it for it in rows if it.short_id == result_id), None)
     if row is None:
         raise NotFound(f"{result_id} is not a result of this series.")
-    folder = caller.config.data_dir / row.folder
-    arch = caller.config.data_dir / unsigned_folder(row.folder) / guide.FILE_NAME
-    files = tuple(folder / file.name for file in row.content.files if file.kind == "seg")
+    arch = data_dir / unsigned_folder(row.folder) / guide.FILE_NAME
+    files = tuple(data_dir / row.folder / file.name for file in row.content.files if file.kind == "seg")
     return Shown(files, arch if arch.exists() else None)
+
+
+def _no_series(study_id: int, series_id: int) -> NotFound:
+    return NotFound(f"Study {study_id} has no series {series_id}. It may have been deleted.")

@@ -44,21 +44,31 @@ class Bricks:
         for along, offsets, count in zip(indices, self._offsets, self._shape, strict=True):
             within = along.clip(0, count - 1)
             is_beyond |= np.abs(along - within) > 0.5
-            lower = within.astype(np.intp)
-            sides.append((offsets[lower], offsets[1:][lower]))
-            shares.append(within - np.floor(within))
+            whole = np.floor(within)
+            lower = whole.astype(np.intp)
+            sides.append((offsets.take(lower, mode="clip"), offsets[1:].take(lower, mode="clip")))
+            shares.append(np.subtract(within, whole, out=within))
 
-        values = self._blended(0, sides, shares)
+        low, high = (self._blended(side, sides[1:], shares[1:]) for side in sides[0])
+        values = _mixed(low, high, shares[0])
         values[is_beyond] = np.nan
         return values
 
-    def _blended(self, places: np.ndarray | int, sides: list[_Sides], shares: list[np.ndarray]) -> np.ndarray:
+    def _blended(self, places: np.ndarray, sides: list[_Sides], shares: list[np.ndarray]) -> np.ndarray:
         """No closure: one that calls itself would keep each image's arrays until the next garbage collection."""
         if not sides:
-            return np.asarray(self._values.take(places), np.float32)
+            return np.asarray(self._values.take(places, mode="clip"), np.float32)
         low, high = (self._blended(places + side, sides[1:], shares[1:]) for side in sides[0])
-        return np.asarray(low + (high - low) * shares[0])
+        return _mixed(low, high, shares[0])
 
     def let_go(self) -> None:
         """Of the pages that have been read."""
         self._mapped.madvise(mmap.MADV_DONTNEED)
+
+
+def _mixed(low: np.ndarray, high: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """In the place of `high`."""
+    high -= low
+    high *= share
+    high += low
+    return high

@@ -1,25 +1,28 @@
 """The processes that hold the open scans. One that hangs or dies takes only its own scan with it."""
 
-import multiprocessing
 import os
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from contextlib import suppress
-from multiprocessing.connection import Connection
+from importlib import import_module
 from pathlib import Path
-from threading import BoundedSemaphore, Lock
-from typing import Any, Literal, NamedTuple
+from threading import Lock
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from dicom_io.errors import InputError, JawnodeError
+from dicom_io.errors import InputError
 from node.viewing.orders import Shown
-from node.workers.process import settle_in, start_shielded
+from node.workers.process import WHOLE_SCAN, Child, Wording
 from node.workers.tuning import give_back_memory
+
+if TYPE_CHECKING:
+    from node.viewing.scan import Scan
 
 MOST_OPEN = 8
 _IDLE_SECONDS = 600
 _PATIENCE_SECONDS = 120
 _NICENESS = 5  # receiving comes first
-_DECODING = BoundedSemaphore(2)  # only then is a whole scan in memory
+_WORDING = Wording(
+    "Reading the scan", "The scan was closed, or its decoder crashed. Try again.", "The scan cannot be shown"
+)
 
 
 class Opening(NamedTuple):
@@ -29,36 +32,12 @@ class Opening(NamedTuple):
     first: Shown
 
 
-class _Process:
+class _Process(Child):
+    """When it ends, its nameless files go with it."""
+
     def __init__(self) -> None:
-        context = multiprocessing.get_context("spawn")
-        self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
-        with theirs:
-            start_shielded(self._process)
+        super().__init__(_WORDING, idle_seconds=_IDLE_SECONDS, prepare=_prepare, rest=_rest)
         self.turn, self.is_open = Lock(), False
-
-    @property
-    def is_alive(self) -> bool:
-        return self._process.is_alive()
-
-    def ask(self, method: str, *arguments: object) -> Any:
-        try:
-            self._pipe.send((method, arguments))
-            if not self._pipe.poll(_PATIENCE_SECONDS):
-                self.stop()
-                raise InputError(f"Reading the scan took longer than {_PATIENCE_SECONDS} s, and was stopped.")
-            answer = self._pipe.recv()
-        except (EOFError, OSError) as error:
-            self.stop()
-            raise InputError("The scan was closed, or its decoder crashed. Try again.") from error
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
-
-    def stop(self) -> None:
-        self._process.kill()
-        self._process.join()
 
 
 class OpenScans:
@@ -84,10 +63,11 @@ class OpenScans:
         process = self._process_for(key)
         with process.turn:
             if not process.is_open:
-                with _DECODING:
-                    process.ask("open", *opening())
+                asked = opening()
+                with WHOLE_SCAN:
+                    process.call(_open, asked, seconds=_PATIENCE_SECONDS, opens=next(iter(asked.files), None))
                 process.is_open = True
-            return process.ask(method, *arguments)
+            return process.call(_ask, method, arguments, seconds=_PATIENCE_SECONDS)
 
     def _process_for(self, key: Hashable) -> _Process:
         with self._lock:
@@ -101,29 +81,33 @@ class OpenScans:
             return self._open[key]
 
 
-def _serve(pipe: Connection) -> None:
-    """The child. It ends when nobody has looked for a while, and its nameless files go with it."""
+_scan: "Scan | None" = None  # in the child, as all below
+
+
+def _prepare() -> None:
     os.nice(_NICENESS)
-    settle_in()
+    import_module("node.viewing.scan")
+
+
+def _open(opening: Opening) -> None:
     from node.viewing.scan import Scan  # the parent needs none of these heavy imports
 
-    scan = None
-    with suppress(EOFError, ConnectionError):  # the parent is gone
-        while pipe.poll(_IDLE_SECONDS):
-            method, arguments = pipe.recv()
-            answer: object = None
-            try:
-                if method == "open":
-                    scan = Scan(*arguments)
-                else:
-                    answer = getattr(scan, method)(*arguments)
-            except JawnodeError as error:
-                answer = error
-            except Exception as error:  # a traceback could quote a file
-                cause = getattr(error, "strerror", None) or type(error).__name__
-                answer = InputError(f"The scan cannot be shown ({cause}).")
-            pipe.send(answer)
-            if method == "open":
-                give_back_memory()
-            if scan:
-                scan.rest()
+    global _scan
+    try:
+        _scan = Scan(*opening)
+    except OSError as error:
+        raise InputError(f"{_WORDING.failed} ({error.strerror}).") from error
+    finally:
+        give_back_memory()
+
+
+def _ask(method: str, arguments: tuple[object, ...]) -> object:
+    try:
+        return getattr(_scan, method)(*arguments)
+    except OSError as error:
+        raise InputError(f"{_WORDING.failed} ({error.strerror}).") from error
+
+
+def _rest() -> None:
+    if _scan:
+        _scan.rest()

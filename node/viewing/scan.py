@@ -17,11 +17,13 @@ from dicom_io.errors import InputError
 from dicom_io.findings import Declined
 from dicom_io.guide import Guide, unpacked
 from dicom_io.reading.headers import intact_headers
-from dicom_io.reading.volume.series import SeriesReader, Source
+from dicom_io.reading.segmentation import Segmentation
+from dicom_io.reading.volume.series import SeriesReader
+from dicom_io.reading.volume.source import Source
 from dicom_io.volume import Geometry
 from node.viewing.bricks import Bricks
 from node.viewing.orders import NO_RESULT, Framing, Plane, ScanFacts, SegmentFacts, Shown, Unrolled
-from node.viewing.overlay import Layer, Segmentation
+from node.viewing.overlay import Layer, layers_of
 from pipelines.pictures import planes
 
 _MOST_SAMPLES = 1_000_000
@@ -62,7 +64,9 @@ class Scan:
         files = [Segmentation(path) for path in shown.segmentations]
         for way, (geometry, frames) in enumerate(self._ways):
             if files and all(file.slices_among(frames) is not None for file in files):
-                layers = [(number, it) for number, file in enumerate(files) for it in file.layers(frames, self._folder)]
+                layers = [
+                    (number, it) for number, file in enumerate(files) for it in layers_of(file, frames, self._folder)
+                ]
                 guide = Guide.model_validate_json(shown.guide.read_bytes()) if shown.guide else None
                 panorama = [Image.fromarray(it.astype(np.float32)) for it in unpacked(guide.layers)] if guide else []
                 return _Overlaid(geometry, bool(way), layers, guide, panorama)
@@ -100,8 +104,9 @@ class Scan:
         indices = planes.plane_indices(geometry, np.array(order.centre), camera, size, order.mm_per_pixel, pitch_mm)
 
         def stored(places: np.ndarray) -> np.ndarray:
-            slices = geometry.shape[0] - 1 - places[:1] if overlaid.is_reversed else places[:1]
-            return self._voxels.at(np.vstack([slices, places[1:]]))
+            if overlaid.is_reversed:
+                places = np.vstack([geometry.shape[0] - 1 - places[:1], places[1:]])
+            return self._voxels.at(places)
 
         self._touched = [self._voxels, *(layer.mask for layer in layers)]
         greys, outlines = planes.greys_at(stored, geometry, indices), [layer.outline for layer in reversed(layers)]

@@ -26,7 +26,8 @@ _RESULT, _SERIES = "/studies/{study_id}/results/{result_id}", "/studies/{study_i
 @router.get("/review")
 def queue(visit: Looking, request: Request, asked: Annotated[studies.Search, Query()]) -> Response:
     page = studies.find_studies(visit, asked.model_copy(update={"only": "review"}))
-    if any(series.to_review and series.modality == "CT" for study in page.studies for series in study.series):
+    waiting = (series for study in page.studies for series in study.series if series.to_review)
+    if visit.may("download") and any(series.modality == "CT" for series in waiting):
         viewing.warm_up()
     return render(request, "queue", asked=asked, page=page)
 
@@ -87,6 +88,7 @@ def _page(visit: Visit, request: Request, study_id: int, name: Name) -> Response
         partners = superimposition.partners(caller, study_id, result.id).partners
         with suppress(Conflict):  # a colleague has just corrected it
             tracing = correction.tracing(caller, study_id, result.id) if is_editable else None
+    known.has_scan &= visit.may("download")
     if known.has_scan:
         viewing.warm_up()
     shown = {"series": known.series, "result": result, "desk": known, "news": latest, "partners": partners}

@@ -1,11 +1,7 @@
 """The child processes that keep images open for reviewers' drafts. Each starts when needed, and ends when idle."""
 
-import logging
-import multiprocessing
-from contextlib import suppress
+from contextlib import nullcontext
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
 from pathlib import Path
 from threading import Lock
 from typing import Any, ClassVar
@@ -14,20 +10,19 @@ import numpy as np
 from pydantic import BaseModel
 
 from dicom_io.drawing import Survey
-from dicom_io.errors import InputError, JawnodeError
 from dicom_io.findings import ImageScale, Landmark
 from dicom_io.work_up import WorkUp
 from node.index.corrections import Basis
 from node.index.outcome import DefectFacts, ToothFacts, Value
-from node.monitoring.logs import start_logging
-from node.workers.process import settle_in, start_shielded
+from node.workers.process import WHOLE_SCAN, Child, Gone, Wording
 from node.workers.tuning import give_back_memory
 from pipelines.editing import Difference
 from pipelines.registry import PIPELINES
 
-log = logging.getLogger(__name__)
-
 _DEADLINE_SECONDS, _IDLE_SECONDS = 120, 900
+_WORDING = Wording(
+    "Measuring", "The images could not be measured: the process that does so has crashed.", "This could not be measured"
+)
 
 
 @dataclass(frozen=True)
@@ -79,59 +74,31 @@ class Draft:
 class _Drafter:
     def __init__(self) -> None:
         self._lock = Lock()
-        self._child: tuple[BaseProcess, Connection] | None = None
+        self._child: Child | None = None
+        self._opened: set[Path] = set()
 
     def __call__(self, request: Request) -> Draft:
         """A JawnodeError or OSError of the child is raised here."""
         with self._lock:
-            answer = self._ask(request) or self._ask(request)  # it may have ended for idleness just now
-        if answer is None:
-            raise InputError("The images could not be measured: the process that does so has crashed.")
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
+            try:
+                return self._ask(request)
+            except Gone:  # it may have ended by itself just now
+                return self._ask(request)
 
-    def _ask(self, request: Request) -> Draft | Exception | None:
-        process, pipe = self._child = self._child or _start()
-        answer: Draft | Exception | None = None
-        with suppress(EOFError, OSError):
-            pipe.send(request)
-            if pipe.poll(_DEADLINE_SECONDS):
-                return pipe.recv()  # type: ignore[no-any-return]
-            answer = InputError(f"Measuring took longer than {_DEADLINE_SECONDS} s, and was stopped.")
-        self._child = None
-        process.kill()
-        process.join()
-        pipe.close()
-        return answer
+    def _ask(self, request: Request) -> Draft:
+        if not (self._child and self._child.is_alive):
+            rest = {} if request.is_image else {"rest": give_back_memory}
+            self._child, self._opened = Child(_WORDING, idle_seconds=_IDLE_SECONDS, **rest), set()
+        file = request.files[0]
+        with nullcontext() if request.is_image or file in self._opened else WHOLE_SCAN:
+            self._opened.add(file)
+            return self._child.call(_draft, request, seconds=_DEADLINE_SECONDS, opens=file)
 
 
-def _start() -> tuple[BaseProcess, Connection]:
-    context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe()
-    with theirs:
-        start_shielded(process := context.Process(target=_serve, args=(theirs,), daemon=True))
-    return process, ours
-
-
-def _serve(pipe: Connection) -> None:
-    settle_in()
-    start_logging()  # which leaves out an exception's message, as that may quote a file
+def _draft(request: Request) -> Draft:
     from node.processing.drafting import draft  # the parent needs none of these heavy imports
 
-    with suppress(EOFError, ConnectionError):  # the parent is gone
-        while pipe.poll(_IDLE_SECONDS):
-            request = pipe.recv()
-            try:
-                answer: Draft | Exception = draft(request)
-            except (JawnodeError, OSError) as error:
-                answer = error
-            except Exception as error:
-                log.exception("A draft failed")
-                answer = InputError(f"This could not be measured ({type(error).__name__}); the log has the details.")
-            pipe.send(answer)
-            if not request.is_image:
-                give_back_memory()
+    return draft(request)
 
 
 _DRAFTERS = {kind: _Drafter() for kind in PIPELINES}  # a plan takes seconds, which a dragged landmark must not wait for

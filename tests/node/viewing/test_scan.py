@@ -12,17 +12,18 @@ from PIL import Image
 from scipy import ndimage
 
 from dicom_io.errors import InputError
+from dicom_io.reading.segmentation import Segmentation, read_label_map
 from dicom_io.writers.context import Context
 from dicom_io.writers.ct import ct_images
 from dicom_io.writers.segmentation import write_segs
 from node.operations import viewing
 from node.viewing.bricks import Bricks
 from node.viewing.orders import Plane, Shown
-from node.viewing.overlay import Segmentation
+from node.viewing.overlay import layers_of
 from node.viewing.scan import Scan
 from pipelines.pictures.planes import draw_plane
 from tests.helpers import mouths, plans
-from tests.helpers.common import read_series, small_volume, write_series
+from tests.helpers.common import read_series, small_volume, wait_for, write_series
 from tests.helpers.web import WebSite, client_for
 from tests.helpers.work import receive, work_off
 
@@ -51,10 +52,12 @@ def outlined(volume, folder):
 
 def test_the_overlay_is_the_segmentation_object_and_a_plane_is_that_of_the_pictures(tmp_path):
     files, source, segment = outlined(volume := small_volume(), tmp_path)  # whose frames do not fill whole bytes
-    (layer,) = Segmentation(tmp_path / "seg.dcm").layers(list(source.frames), tmp_path)
+    (layer,) = layers_of(Segmentation(tmp_path / "seg.dcm"), list(source.frames), tmp_path)
     expected = np.zeros(volume.geometry.shape)
     expected[segment.window] = segment.mask
     assert np.array_equal(layer.outline.shares(np.indices(expected.shape, np.float32).reshape(3, -1)), expected.ravel())
+    labels, numbers = read_label_map(tmp_path / "seg.dcm", source)
+    assert labels == [segment.label] and np.array_equal(numbers, expected)
     assert layer.label == segment.label and layer.outline.colour == pytest.approx(segment.colour, abs=1)
 
     scan, shown, centre = Scan(files, tmp_path, 0), Shown((tmp_path / "seg.dcm",)), [-24.6, 20, 107.5]
@@ -99,22 +102,28 @@ def test_images_need_a_login_are_not_kept_are_audited_and_outlive_a_crash(models
     with WebSite(tmp_path).listening() as site:
         receive(site, ct_images(plans.boxed_jaw(has_gap=False)))
         work_off(site, models)
-        vic, address = site.as_role("viewer"), "/api/v1/studies/1/series/1/scan/plane"
+        rita, address = site.as_role("reviewer"), "/api/v1/studies/1/series/1/scan/plane"
         order = AXIAL | {"centre": [0, 60, 110], "mm_per_pixel": 2}
         assert client_for(site.address).get(address, params=order).status_code == 401
-        image = vic.get(address, params=order).raise_for_status()
+        vic = site.as_role("viewer")
+        assert vic.get(address, params=order).status_code == 403  # a whole scan shows a face
+        assert 'id="panes"' not in vic.get("/studies/1/series/1", follow_redirects=True).raise_for_status().text
+        assert 'id="panes"' in rita.get("/studies/1/series/1", follow_redirects=True).text
+        image = rita.get(address, params=order).raise_for_status()
         assert (image.headers["Cache-Control"], image.headers["Content-Type"]) == ("no-store", "image/jpeg")
-        (event,) = site.events("viewed", actor="vic")
+        *_, event = site.events("viewed", actor="rita")
         assert event.details["note"] == "the scan" and event.patient_id == "SIMULATED"
         for wrong in ({"width": 9999}, {"right": [2, 0, 0]}, {"centre": ["nan", 0, 0]}, {"white": -400}):
-            assert vic.get(address, params=order | wrong).status_code == 422
-        assert vic.get(address, params=order | {"result": "0" * 12}).status_code == 404
+            assert rita.get(address, params=order | wrong).status_code == 422
+        assert rita.get(address, params=order | {"result": "0" * 12}).status_code == 404
 
         (decoder,) = (it._process for key, it in viewing._SCANS._open.items() if key[0] == site.data_dir)
         assert psutil.Process(decoder.pid).nice() > psutil.Process().nice() or psutil.Process().nice() == 19
         decoder.kill()
         decoder.join()
-        assert vic.get(address, params=order).content == image.content
+        assert rita.get(address, params=order).content == image.content
 
         site.as_role("admin").post("/api/v1/studies/1/delete", json={"reason": "Tidying"}).raise_for_status()
-        assert vic.get(address, params=order).status_code == 404
+        assert rita.get(address, params=order).status_code == 404
+        (decoder,) = (it for key, it in viewing._SCANS._open.items() if key[0] == site.data_dir)
+        wait_for(lambda: not decoder.is_alive, 5)  # and with it the decoded copy

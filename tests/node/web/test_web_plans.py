@@ -20,6 +20,10 @@ from tests.helpers.web import WebSite
 from tests.helpers.work import blank_result, receive, work_off
 
 PRINT, CURVE = "mandible-with-teeth.stl", "mandible-repaired-caudolateral-curve-plan.mrk.json"
+KEEP_A_CHANGE = """() => {
+    const key = `draft ${document.body.dataset.account} ${document.getElementById("workstation").dataset.image}`;
+    localStorage[key] = JSON.stringify({ changes: { resection: [[0, 0, 0]] }, at: Date.now() });
+}"""
 
 
 @pytest.fixture
@@ -67,7 +71,7 @@ def test_the_print_and_the_curves_are_downloads_like_any_other(site, pacs):
     assert not list(site.data_dir.rglob(PRINT)) + list(site.data_dir.rglob(CURVE))
 
 
-def test_a_reviewer_sees_the_outline_delivered_and_releases_the_plan(site, pacs):
+def test_a_reviewer_sees_the_outline_delivered_and_releases_the_plan(site, pacs, monkeypatch):
     assert {it.SeriesNumber // 100 for it in pacs.stored} == {91}
     assert site.series().reason == f"The outline has been sent. {plans.HOLD} {plans.CAVEAT}"
     with chromium() as browser, open_tab(browser, base_url=site.address) as tab:
@@ -85,6 +89,16 @@ def test_a_reviewer_sees_the_outline_delivered_and_releases_the_plan(site, pacs)
         expect(row).to_contain_text("Gap, right body: 31 mm")
         row.get_by_role("link", name="Review").click()
         expect(page.get_by_role("button", name="Gap, right body")).to_be_visible()  # it jumps there
+        assert tab.errors == []
+
+        monkeypatch.setattr("node.lifecycle.decisions._is_correctable", bool)  # the boxes keep no basis
+        page.evaluate(KEEP_A_CHANGE)
+        page.route("**/scan?*", lambda route: route.fulfill(status=409, json={"detail": "It cannot be shown."}))
+        page.reload()
+        expect(page.get_by_role("button", name="Release").first).to_be_disabled()
+        page.get_by_role("button", name="Discard my changes").click()
+        assert not page.evaluate("Object.keys(localStorage).some((key) => key.startsWith('draft '))")
+        tab.errors.clear()  # of the refusal
         page.get_by_role("button", name="Release").first.click()
         confirm(page, "Release")
         page.wait_for_url("/review")

@@ -32,9 +32,9 @@ WHO_MAY = {
         GET /, GET /studies, GET /studies/{{study_id}}, GET /review, GET /review/next, GET {RESULT},
         GET {SERIES}, GET {PAIR},
         GET /api/v1/overview, GET /api/v1/status, GET /api/v1/studies, GET /api/v1/studies/{{study_id}},
-        GET /api/v1{RESULT}, GET /api/v1{RESULT}/picture, GET /api/v1{RESULT}/partners, GET /api/v1{PAIR},
-        GET /api/v1{SCAN}, GET /api/v1{SCAN}/plane, GET /api/v1{SCAN}/panorama""",
+        GET /api/v1{RESULT}, GET /api/v1{RESULT}/picture, GET /api/v1{RESULT}/partners, GET /api/v1{PAIR}""",
     "admin reviewer": f"""
+        GET /api/v1{SCAN}, GET /api/v1{SCAN}/plane, GET /api/v1{SCAN}/panorama,
         GET /upload, POST /api/v1/uploads, GET /api/v1{RESULT}/files/{{name}}, GET /api/v1{RESULT}/archive,
         POST /api/v1{RESULT}/withdraw, POST /api/v1{RESULT}/removed, POST /api/v1/leftovers/{{number}}/removed,
         GET /api/v1/measurements.csv, GET /api/v1/measurements.xlsx, GET /api/v1{PAIR}/pdf""",

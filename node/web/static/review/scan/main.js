@@ -1,5 +1,5 @@
 // Opens a scan on the review page, with the means to mend its result if the reviewer may.
-import { ask } from "../../api.js";
+import { NO_ANSWER, ask } from "../../api.js";
 import { Draft, hasKeptChanges } from "../draft.js";
 import { byId, html } from "../elements.js";
 import * as canals from "./canals.js";
@@ -20,12 +20,23 @@ async function open(isRetry) {
   const address = result ? `${api}?${new URLSearchParams({ result })}` : api;
   const response = await ask(address, { headers: isRetry ? { "X-Poll": "1" } : {} }).catch((error) => error);
   if (response instanceof Error) {
-    note.textContent = `${response.message} Trying again…`;
+    fail(`${response.message} Trying again…`);
     return setTimeout(open, RETRY_MS, true);
   }
-  const answer = await response.json();
-  if (response.ok) show(answer);
-  else note.textContent = answer.detail;
+  const answer = await response.json().catch(() => null); // a proxy's error is no JSON
+  if (response.ok && answer) show(answer);
+  else fail(answer?.detail ?? `${NO_ANSWER} Load the page again.`);
+}
+
+// Kept changes hold back Release, and the tools that would undo them need the scan.
+function fail(words) {
+  note.textContent = words;
+  if (!draft) return;
+  byId("discard").hidden = !hasKeptChanges();
+  byId("discard").onclick = () => {
+    draft.set({});
+    byId("discard").hidden = true;
+  };
 }
 
 // Measuring a draft takes the node seconds and memory, which a reviewer who only looks need not cost.
@@ -43,7 +54,7 @@ function offerMending(scan, places) {
 
 function show(facts) {
   const scan = new Scan(facts, facts.guide?.window ?? (usualWindow ? usualWindow.split(" ").map(Number) : facts.window));
-  note.hidden = true;
+  note.hidden = byId("discard").hidden = true;
   byId("scan-warnings").append(...facts.warnings.map((words) => html("p", { className: "notice warn" }, words)));
   scan.painters.push((pane, cut) => cursorMarks(scan, pane, cut));
   scan.addEventListener("moved", () => (byId("position").value = scan.cursor.point.map((mm) => (Math.round(mm * 100) / 100 + 0).toFixed(2)).join(", ")));
