@@ -86,10 +86,21 @@ class Geometry:
 
     def to_indices(self, points: np.ndarray) -> np.ndarray:
         """Patient coordinates to fractional indices; beyond the stack, to one slice outside it."""
-        indices = (points - self.positions[0]) @ np.linalg.inv(self.axes)
+        return self._as_indices((points - self.positions[0]) @ np.linalg.inv(self.axes))
+
+    def grid_indices(self, first_row: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        """As (3, row, column), of a row of points that is moved by each of the shifts. Several times quicker."""
+        across, down = (it @ np.linalg.inv(self.axes) for it in (first_row - self.positions[0], shifts))
+        planes = np.add(down.T[:, :, None], across.T[:, None], order="C")
+        self._as_indices(np.moveaxis(planes, 0, -1))
+        return planes.astype(np.float32)
+
+    def _as_indices(self, indices: np.ndarray) -> np.ndarray:
+        """In place, from millimetres along the axes."""
         heights = np.pad(self.lattice[0], 1, mode="reflect", reflect_type="odd")
         indices[..., 0] = np.interp(indices[..., 0], heights, np.arange(len(heights)) - 1)
-        indices[..., 1:] /= self.row_spacing_mm, self.column_spacing_mm
+        indices[..., 1] /= self.row_spacing_mm
+        indices[..., 2] /= self.column_spacing_mm
         return np.asarray(indices)
 
 
