@@ -15,6 +15,7 @@ import numpy as np
 from dicom_io.digests import digest_of
 from dicom_io.findings import Findings
 from dicom_io.reading.volume.source import Source
+from dicom_io.volume import sparse_step
 from dicom_io.writers.context import Origin
 from node.index.outcome import Result, values_of
 from node.processing.analysis import Analysis, Task
@@ -25,6 +26,9 @@ RECIPE = 1
 _MARGIN_SLICES = 1.5  # takes in the slice on either side of the anatomy, which shows that it ends there
 _WOBBLE_MM = 5  # with more slices around it, the network may end the same anatomy a little further on
 _CORE_STEP_MM = 20
+# How far measurements of the same findings can differ. Release 0.3.0's finder saw more of a scan's thin slices, and
+# may have set its box a voxel further on.
+_ANOTHER_RUNTIME, _ANOTHER_BOX = {"rel_tol": 0.02, "abs_tol": 0.5}, {"rel_tol": 0.05, "abs_tol": 1.0}
 
 Span = tuple[float, float]
 
@@ -81,7 +85,9 @@ def identify(analysis: Analysis, source: Origin, task: Task, film_uid: str) -> I
     # These need every slice. With no earlier result they only tell a rejection whose study is gone, which holds anyway.
     if task.earlier or not isinstance(source, Source) or source.is_decoded.all():
         former, former_twin = (job_id_of_third_release(analysis, source, way, frames) for way in ways)
-    if not all(_agrees(result, findings, task) for result in earlier if result.job_id in (former, former_twin)):
+    is_thin = isinstance(source, Source) and sparse_step(source.volume.geometry.lattice[0]) > 1
+    agrees = partial(_agrees, findings, task, _ANOTHER_BOX if is_thin else _ANOTHER_RUNTIME)
+    if not all(agrees(result) for result in earlier if result.job_id in (former, former_twin)):
         former = former_twin = ""  # this release has mended something in it
     if same := next((it for it in earlier if it.job_id in (own, former) and it.result_id not in task.spent), None):
         job, result_id = same.job_id, same.result_id
@@ -110,12 +116,12 @@ def _extent(findings: Findings, source: Source) -> Span:
     return float(min(heights)), float(max(heights))
 
 
-def _agrees(result: Result, findings: Findings, task: Task) -> bool:
-    """As closely as two runtimes do, with nothing more to warn of, and with no scale that it lacked."""
+def _agrees(findings: Findings, task: Task, tolerance: dict[str, float], result: Result) -> bool:
+    """Within the tolerance, with nothing more to warn of, and with no scale that it lacked."""
     if findings.scale and all(item.unit != "mm" for item in result.measurements.values()):
         return False
     values = values_of(findings)
     return len(set(findings.caveats) - {task.hold}) <= len(result.caveats) and all(
-        name in values and math.isclose(values[name].value, item.value, rel_tol=0.02, abs_tol=0.5)
+        name in values and math.isclose(values[name].value, item.value, **tolerance)
         for name, item in result.measurements.items()
     )
