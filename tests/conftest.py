@@ -2,6 +2,7 @@ import gc
 import os
 import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,7 +23,7 @@ from pipelines.simulator.shapes import JawShape
 from pipelines.simulator.studies import dental_cbct
 from tests.helpers.common import process, write_series
 from tests.helpers.forks import fork_in_place_of_spawning
-from tests.helpers.remembered import FOLDER_VARIABLE, remember_inference
+from tests.helpers.remembered import FOLDER_VARIABLE, made_once, remember_inference
 
 configure_pydicom()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -32,8 +33,8 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     """What spares the cores. pytest-xdist's workers, and all that they start, inherit the variables."""
     if FOLDER_VARIABLE not in os.environ:
-        config.add_cleanup((answers := TemporaryDirectory(prefix="jawnode-answers-")).cleanup)
-        os.environ[FOLDER_VARIABLE] = answers.name
+        config.add_cleanup((shared := TemporaryDirectory(prefix="jawnode-tests-")).cleanup)
+        os.environ[FOLDER_VARIABLE] = shared.name
     os.environ.update(OMP_WAIT_POLICY="PASSIVE", OPENBLAS_NUM_THREADS="1")  # idle threads would spin
     remember_inference()
     fork_in_place_of_spawning()
@@ -79,23 +80,22 @@ def models():
 
 @pytest.fixture(scope="session")
 def head():
-    return simulate()
+    return made_once("head", lambda _: simulate())
 
 
 @pytest.fixture(scope="session")
-def head_files(head, tmp_path_factory):
-    return write_series(head.volume, tmp_path_factory.mktemp("head"), AccessionNumber="A100", SeriesDescription="Head")
+def head_files(head):
+    return made_once("head files", partial(write_series, head.volume, AccessionNumber="A100", SeriesDescription="Head"))
 
 
 @pytest.fixture(scope="session")
-def head_result(head_files, models, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("result")
-    return process(head_files, models, folder), folder
+def head_result(head_files, models):
+    return made_once("head result", lambda folder: (process(head_files, models, folder), folder))
 
 
 @pytest.fixture(scope="session")
 def cbct():
-    return dental_cbct()
+    return made_once("cbct", lambda _: dental_cbct())
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,7 @@ from models.bundle import Bundle, Manifest, Network, StoredFile
 from models.nnunet.importer.convert import Choices, import_model
 from models.nnunet.structures import assign
 from models.preprocessing.ct import Scan
+from tests.helpers.remembered import made_once
 
 GOLDEN = Path(__file__).with_name("nnunet_golden")
 LABELS = ("background", "Upper Skull", "Mandible", "Upper Teeth", "Lower Teeth", "Mandibular canal")
@@ -96,13 +97,10 @@ SCANS = {  # shape, and spacing in mm
 }
 
 
-_IMPORTED = TemporaryDirectory()
-
-
 @cache
 def imported_bundle(name):
-    """Made once, for all the test files."""
-    return import_model(GOLDEN / f"{name}.zip", Path(_IMPORTED.name, name), pipeline="cbct", choices=CHOICES[name])
+    zipped, choices = GOLDEN / f"{name}.zip", CHOICES[name]
+    return made_once(name, lambda folder: import_model(zipped, folder / name, pipeline="cbct", choices=choices))
 
 
 def lattice_of(shape, spacing_mm):

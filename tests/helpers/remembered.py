@@ -1,21 +1,33 @@
-"""Hundreds of tests show a network the same few images. Within one run of the suite, all processes share its answers.
+"""What all the processes of one run of the suite share: large inputs, and the networks' answers to the usual images."""
 
-An answer is found by the network's manifest, its precision and every byte of its input, so none can be stale.
-"""
-
+import fcntl
 import os
+import pickle
 from pathlib import Path
+from tempfile import mkdtemp
 
 import numpy as np
 import xxhash
 
 from models.runtimes.openvino_cpu import OpenVinoRuntime
 
-FOLDER_VARIABLE = "TESTS_ANSWERS"  # set by tests/conftest.py, and so never for a benchmark
+FOLDER_VARIABLE = "TESTS_SHARED"  # set by tests/conftest.py, and so never for a benchmark
 _load = OpenVinoRuntime.load
 
 
+def made_once(name, make):
+    """`make` is given an empty folder, which lasts as long as the run."""
+    (folder := Path(os.environ[FOLDER_VARIABLE], name)).mkdir(exist_ok=True)
+    with (folder / "value").open("a+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        if not file.seek(0, os.SEEK_END):
+            file.write(pickle.dumps(make(Path(mkdtemp(dir=folder)))))
+        file.seek(0)
+        return pickle.load(file)
+
+
 def remember_inference():
+    """An answer is found by the network's manifest, its precision and every byte of its input, so none is stale."""
     if os.environ.get(FOLDER_VARIABLE):
         OpenVinoRuntime.load = _load_remembering
 

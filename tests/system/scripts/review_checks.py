@@ -19,7 +19,6 @@ from scipy.spatial.transform import Rotation
 
 from deploy.sandbox import orthanc
 from dicom_io.volume import Volume
-from tests.conftest import simulate
 from tests.helpers import misled_node, mouths, node_process
 from tests.helpers.browser import chromium, open_tab
 from tests.helpers.common import dciodvfy_errors, jawnode, repack, segment_points, system_tool, wait_for, write_series
@@ -65,7 +64,7 @@ SCANS = {
 
 
 class Hospital:
-    def __init__(self, stack, folder):
+    def __init__(self, stack, folder, head):
         self.folder, self.pacs = folder, client_for(f"http://127.0.0.1:{orthanc.HTTP_PORT}")
         peer = SimpleNamespace(ae_title="PACS", port=orthanc.DICOM_PORT, objects=None)
         with pytest.MonkeyPatch.context() as patch:
@@ -77,7 +76,7 @@ class Hospital:
         cbcts = {name: {"SeriesDescription": "CBCT", "volume": volume} for name, volume in SCANS.items()}
         self.files = {
             name: write_series(folder=folder / name, PatientID=name, PatientName=name, **scan)
-            for name, scan in (cbcts | {"head": {"volume": simulate().volume}}).items()
+            for name, scan in (cbcts | {"head": {"volume": head.volume}}).items()
         }
         add_accounts(self.node.start().sessions)
         scanner = [system_tool("storescu"), "-aet", "SCANNER", "-aec", "PACS", "+sd", "127.0.0.1", "4242"]
@@ -101,9 +100,9 @@ class Hospital:
 
 
 @pytest.fixture(scope="module")
-def hospital(tmp_path_factory):
+def hospital(head, tmp_path_factory):
     with ExitStack() as stack:
-        yield Hospital(stack, tmp_path_factory.mktemp("hospital"))
+        yield Hospital(stack, tmp_path_factory.mktemp("hospital"), head)
 
 
 @pytest.fixture(scope="module")
