@@ -63,14 +63,13 @@ def plane_indices(
     right, down = (
         ((np.arange(count) + 0.5) / count - 0.5) * pixels * pixel_mm for count, pixels in zip(counts, size, strict=True)
     )
-    points = (centre + right[:, None] * camera[0]) + (down[:, None] * camera[1])[:, None]
-    indices = geometry.to_indices(points.reshape(-1, 3)).T
-    return np.ascontiguousarray(indices, np.float32).reshape(3, len(down), len(right))
+    return geometry.grid_indices(centre + right[:, None] * camera[0], down[:, None] * camera[1])
 
 
 def greys_at(voxels: Sampler, geometry: Geometry, indices: np.ndarray) -> np.ndarray:
     greys = voxels(indices.reshape(3, -1)).reshape(indices.shape[1:])
-    greys[np.isin(np.floor(indices[0]), geometry.gaps)] = np.nan  # missing slices are not invented
+    if len(geometry.gaps):
+        greys[np.isin(np.floor(indices[0]), geometry.gaps)] = np.nan  # missing slices are not invented
     return greys
 
 
@@ -89,7 +88,8 @@ def paint(
         hatch[found[0]] = found[1]
     for outline in outlines:
         if found := _inside(outline, indices, size):
-            picture[found[0]][np.nonzero(boundary(found[1] & ~hatch[found[0]]))] = outline.colour
+            edge = boundary(found[1] & ~hatch[found[0]])
+            picture[found[0]][np.divmod(np.flatnonzero(edge), edge.shape[1])] = outline.colour
     if hatched:
         picture[boundary(hatch) | hatch & is_stripe(*np.indices(hatch.shape))] = hatched.colour
     return picture
@@ -112,16 +112,29 @@ def _inside(
     outline: Outline, indices: np.ndarray, size: tuple[int, int]
 ) -> tuple[tuple[slice, slice], np.ndarray] | None:
     """The part of the picture that holds it, and its pixels there."""
-    shares = outline.shares(indices.reshape(3, -1)).reshape(indices.shape[1:])
-    rows, columns = (np.flatnonzero(shares.any(axis)) for axis in (1, 0))
+    near = _crossing(outline.window, indices[:, :, [0, -1]]), _crossing(outline.window, indices[:, [0, -1]].mT)
+    if not (block := indices[:, near[0], near[1]]).size:
+        return None
+    found = outline.shares(block.reshape(3, -1)).reshape(block.shape[1:])
+    rows, columns = (np.flatnonzero(found.any(axis)) + part.start for axis, part in zip((1, 0), near, strict=True))
     if not rows.size:
         return None
+    shares = np.zeros(indices.shape[1:], np.float32)
+    shares[near] = found
     counts = np.array(shares.shape[::-1])
     corners = np.array([[columns[0] - 2, rows[0] - 2], [columns[-1] + 3, rows[-1] + 3]])
     (left, top), (right, bottom) = corners = (corners * size // counts).clip(0, size)
     box = (corners * counts / size).ravel().tolist()
     enlarged = Image.fromarray(shares).resize((right - left, bottom - top), Image.Resampling.BICUBIC, box)
     return np.s_[top:bottom, left:right], np.asarray(enlarged) >= 0.5
+
+
+def _crossing(window: tuple[slice, ...], ends: np.ndarray) -> slice:
+    """Those lines of samples that may cross a window, by the (3, line, 2) indices of their ends."""
+    low, high = np.array([[[part.start - 1], [part.stop]] for part in window]).swapaxes(0, 1)
+    first, last = ends[..., 0], ends[..., 1]
+    lines = np.flatnonzero(((np.maximum(first, last) > low) & (np.minimum(first, last) < high)).all(0))
+    return slice(lines[0], lines[-1] + 1) if lines.size else slice(0, 0)
 
 
 def _interpolated(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
@@ -144,6 +157,7 @@ def shares_in(segment: Segment, indices: np.ndarray) -> np.ndarray:
 
 def boundary(inside: np.ndarray) -> np.ndarray:
     """The pixels on both sides of an edge."""
-    padded = np.pad(inside, 1, mode="edge")
-    neighbours = (padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:])
-    return np.asarray(np.any([neighbour != inside for neighbour in neighbours], 0))
+    edge, down, across = np.zeros(inside.shape, bool), inside[1:] != inside[:-1], inside[:, 1:] != inside[:, :-1]
+    for side, differs in ((edge[1:], down), (edge[:-1], down), (edge[:, 1:], across), (edge[:, :-1], across)):
+        side |= differs
+    return edge
