@@ -20,7 +20,7 @@ from node.config.rules import Policy, Priority, Rule
 from node.index.tables import Instance, Series
 from node.lifecycle.states import session_of
 from node.processing.routing import route_by_rules
-from pipelines.registry import ImageClass
+from pipelines.registry import PIPELINES, ImageClass
 
 _PRIOR_DAYS = 2  # yesterday's date is no sign of a prior: the scan may be from just before midnight
 _READING_SECONDS = 2  # then the worker takes over, which has a deadline for a file that hangs
@@ -37,8 +37,10 @@ class Triage:
 def triage(series: Series, root: Path, policy: Policy) -> Triage:
     paths = select(Instance.path).filter_by(series_id=series.id).order_by(Instance.id)
     files = [root / path for path in session_of(series).scalars(paths)]
+    if series.forced:  # by a person, who has overruled the headers and the rules
+        return Triage(None, PIPELINES[series.forced].takes, "normal", len(files))
     age_days = None if series.is_asked_for or series.study.uploaded_by else _age_days(series)
-    reader = _Reader(files, policy, series.forced, age_days, is_of_one_class=bool(series.sop_class))
+    reader = _Reader(files, policy, age_days, is_of_one_class=bool(series.sop_class))
     reader.finish_within(_READING_SECONDS)
     rules, found = reader.rules, reader.found
     usual: Priority = "low" if (age_days or 0) >= _PRIOR_DAYS else "normal"
@@ -66,11 +68,9 @@ def _age_days(series: Series) -> int | None:
 class _Reader(Thread):
     """It reads as few headers as tell. What it cannot tell counts as a CT, and is left to the worker."""
 
-    def __init__(
-        self, files: Sequence[Path], policy: Policy, forced: str | None, age_days: int | None, *, is_of_one_class: bool
-    ) -> None:
+    def __init__(self, files: Sequence[Path], policy: Policy, age_days: int | None, *, is_of_one_class: bool) -> None:
         super().__init__(name="The reader of headers", daemon=True)
-        self._files, self._policy, self._forced, self._age_days = files, policy, forced, age_days
+        self._files, self._policy, self._age_days = files, policy, age_days
         self._is_of_one_class, self._is_late = is_of_one_class, Event()
         self.rules: list[Rule] = [rule for rule in policy.rules if not rule.when and rule.matches(str, age_days)]
         self.found: ImageClass | Declined = "ct"
@@ -87,7 +87,7 @@ class _Reader(Thread):
             self.found = self._route(middle)
 
     def _route(self, middle: Dataset) -> ImageClass | Declined:
-        found = route_by_rules([middle], self._policy, self._forced)
+        found = route_by_rules([middle], self._policy)
         is_foreign = self._is_of_one_class and not has_volume_class(middle) and not is_radiograph(middle)
         if is_foreign or found in ("ct", "cbct"):
             return found
@@ -98,4 +98,4 @@ class _Reader(Thread):
             headers.append(middle if len(self._files) == 1 else read_header(file))
         if not slices_among(headers) and slices_among(headers * MIN_SLICES):
             return "ct"  # pictures that say where they lie may be the first slices of a volume
-        return route_by_rules(headers, self._policy, self._forced)
+        return route_by_rules(headers, self._policy)

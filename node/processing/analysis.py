@@ -61,12 +61,10 @@ class Choice:
 
     @classmethod
     def of(cls, header: Dataset, classes: Sequence[ImageClass], task: Task) -> "Choice":
-        return cls.under(task.policy, task.forced, header, classes)
+        return cls(task.forced) if task.forced else cls.under(task.policy, header, classes)
 
     @classmethod
-    def under(cls, policy: Policy, by_hand: str | None, header: Dataset, classes: Sequence[ImageClass]) -> "Choice":
-        if by_hand:
-            return cls(by_hand)
+    def under(cls, policy: Policy, header: Dataset, classes: Sequence[ImageClass]) -> "Choice":
         rules = [rule for rule in policy.rules if rule.matches(partial(text, header))]
         forbidden = {kind: rule for rule in reversed(rules) for kind in (PIPELINES if rule.skip else rule.forbid)}
         forced = (rule.force for rule in rules if rule.force and PIPELINES[rule.force].takes in classes)

@@ -26,16 +26,16 @@ def route(headers: Sequence[Dataset], facts: SeriesFacts, forced: str | None) ->
     return "radiograph" if not is_volume else "cbct" if classify.is_named_cone_beam(facts) else "ct"
 
 
-def route_by_rules(headers: Sequence[Dataset], policy: Policy, forced: str | None) -> ImageClass | Declined:
+def route_by_rules(headers: Sequence[Dataset], policy: Policy) -> ImageClass | Declined:
     """As `route`. It also declines a series if the rules or its modality leave none of its images a pipeline."""
-    if isinstance(image_class := route(headers, series_facts(headers), forced), Declined):
+    if isinstance(image_class := route(headers, series_facts(headers), None), Declined):
         return image_class
     if image_class == "radiograph":
         images = list(filter(is_radiograph, headers))
-        choices = [(image, Choice.under(policy, forced, image, ["radiograph"])) for image in images]
+        choices = [(image, Choice.under(policy, image, ["radiograph"])) for image in images]
         ways = [unsuited_image(image, len(images), choice) or choice.kinds("radiograph") for image, choice in choices]
     else:
-        choice = Choice.under(policy, forced, slices_among(headers)[0], ["ct", "cbct"])
+        choice = Choice.under(policy, slices_among(headers)[0], ["ct", "cbct"])
         ways = [choice.kinds(image_class), choice.kinds("cbct")]
     verdicts = [way for way in ways if isinstance(way, Declined)]
     return verdicts[0] if len(verdicts) == len(ways) else image_class
