@@ -76,14 +76,14 @@ def test_a_study_that_crashes_the_worker_and_then_hangs_it_fails_alone_and_a_res
         node = launch(stack, tmp_path, [Pacs().start()], QuickNode, settings=f"{SETTINGS}\nseries_timeout_seconds = 3")
         (worker,) = node.worker_pids()
         os.kill(worker, signal.SIGSTOP)
-        poison = node.route(images := ct_images(small_volume(), ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])[:1])
+        poison = node.route(images := ct_images(small_volume())[:1])
         with reading(node.sessions) as session:
             file = node.data_dir / session.scalar(select(Instance.path))
         file.unlink()
         os.mkfifo(file)  # whoever reads it waits for ever
         node.wait_for_state(poison, "processing")
         os.kill(worker, signal.SIGKILL)
-        other = node.route(ct_images(small_volume(), ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"]))
+        other = node.route(ct_images(small_volume())[:1])
         failed = node.wait_for_state(poison)
         assert (failed.state, failed.reason) == ("failed", "Processing failed 2 times: it took longer than 3 s.")
         assert node.wait_for_state(other).state == "skipped"
