@@ -157,8 +157,8 @@ def c_store(port, *folders, ae_title="JAWNODE", options=()):
         raise NotMeasuredError("storescu failed")
 
 
-def by_c_store(node, folder):
-    c_store(node.dicom_port, folder)
+def by_c_store(node, folder, options=()):
+    c_store(node.dicom_port, folder, options=options)
 
 
 def by_stow(node, folder):

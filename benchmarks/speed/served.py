@@ -4,6 +4,7 @@ import os
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -123,7 +124,8 @@ def backlog(sizes, our_count, stock_count):
 
 def turnaround(sizes):
     node = OURS.get(our_node)
-    peak, _, sent, stored = _route(node, by_c_store, sizes.usual.studies())
+    send = partial(by_c_store, options=["--propose-j2k-lossless"] if sizes.usual.packing == "JPEG 2000" else [])
+    peak, _, sent, stored = _route(node, send, sizes.usual.studies())
     note = f"settle_seconds is {Config.model_fields['settle_seconds'].default:g}"
     return Line(Figure(stored - sent, peak, _stages(node, sent, stored)), note=note)
 
