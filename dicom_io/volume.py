@@ -93,7 +93,7 @@ class Geometry:
         across, down = (it @ np.linalg.inv(self.axes) for it in (first_row - self.positions[0], shifts))
         planes = np.add(down.T[:, :, None], across.T[:, None], order="C")
         self._as_indices(np.moveaxis(planes, 0, -1))
-        return planes.astype(np.float32)
+        return np.asarray(planes, np.float32)
 
     def _as_indices(self, indices: np.ndarray) -> np.ndarray:
         """In place, from millimetres along the axes."""

@@ -55,7 +55,7 @@ class Source:
         numbers = np.flatnonzero((low_mm <= heights) & (heights <= high_mm))
         slices = [
             (digest, self.frames[number].position.tolist(), text(self.frames[number].header, "SOPInstanceUID"))
-            for number, digest in zip(numbers, self.digests(numbers), strict=True)
+            for number, digest in zip(numbers.tolist(), self.digests(numbers), strict=True)
         ]
         context = [text(self.header, key) for key in ("StudyInstanceUID", "SeriesInstanceUID", "AccessionNumber")]
         return digest_of((slices, self.frames[0].layout.round(3).tolist(), context, self.patients))
