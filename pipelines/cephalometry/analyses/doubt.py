@@ -7,8 +7,9 @@ import numpy as np
 
 from pipelines.cephalometry.parameters import Measure, facing_right
 
-# The expected errors that matter, unless a measurement has a tolerance of its own.
-TOLERANCES = {"deg": 3.4, "mm": 2.0, "%": 3.4}
+# The expected errors that matter, unless a measurement has a tolerance of its own. They put just under a third of
+# unseen images in doubt; the training images would not tell, as the tracer knows them by heart.
+TOLERANCES = {"deg": 3.15, "mm": 2.0, "%": 3.15}
 # A round Gaussian's mean error along one line, over its mean radial error. The heatmaps are nearly round.
 _ALONG_A_LINE = 2 / math.pi
 _MAIN_SHARE = 0.25  # of a value's variance
