@@ -31,6 +31,7 @@ from pipelines.cephalometry.training.atlas import compact, face_squares
 from pipelines.cephalometry.training.augmentation import Atlas, RadiographTask
 from pipelines.cephalometry.training.calibration import calibrated, measure
 from pipelines.cephalometry.training.datasets import LabelledCephalogram, Split, read_grey, read_radiographs
+from pipelines.cephalometry.training.int8 import with_int8
 from pipelines.cephalometry.training.negatives import patterns, views_of
 from pipelines.cephalometry.training.teacher import Taught, Teacher
 from pipelines.geometry.upright import Upright
@@ -131,7 +132,7 @@ def train_bundle(material: Material, run: Run, progress: Progress) -> Bundle:
     boxes = {FINDER: radiograph.square, TRACER: preprocessing.face_box(points[OUTERMOST, ::-1])}
     seeded = ", from an ImageNet ResNet-18" if material.backbone and not previous else ""
     seeded += ", taught by a DINOv2" if material.teacher else ""
-    return write_bundle(
+    bundle = write_bundle(
         {
             stage.name: Trained(
                 module.cpu(), stage.outputs, standardised(*radiograph.view(boxes[stage], stage.size))[None]
@@ -146,6 +147,7 @@ def train_bundle(material: Material, run: Run, progress: Progress) -> Bundle:
         scans=scans,
         previous=previous,
     )
+    return with_int8(bundle, material.radiographs, material.unseen)
 
 
 def _starting_network(stage: Stage, run: Run, backbone: Path | None) -> nn.Module:
