@@ -39,7 +39,8 @@ def measure_limits(core: openvino.Core, graph: openvino.Model, images: Iterable[
 
 
 def quantise(graph: openvino.Model, limits: Mapping[str, float]) -> None:
-    rounded = {}  # convolutions that share an input must share its rounding, or it is not fused with the layer before
+    # Convolutions that share an input must share its rounding, or that is not fused with the layer before.
+    rounded: dict[str, openvino.Node] = {}
     for name, node in _inner_convolutions(graph).items():
         features, high = node.input_value(0), np.float32(abs(limits[name]))
         low = high * np.float32(-128 / 127 if limits[name] < 0 else 0)

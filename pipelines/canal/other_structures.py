@@ -71,7 +71,7 @@ def _segment(
     if not (placed and segment and mesh_mm):
         return segment
     shape = field if field.spacing_mm.min() > 0.9 * mesh_mm else field.evenly(mesh_mm, margin_mm=2)
-    return replace(segment, surface=shape and surface_of(shape, placed, upright))
+    return replace(segment, surface=surface_of(shape, placed, upright) if shape else None)
 
 
 def _without(jaw: Field, teeth: Sequence[Field]) -> Field:
