@@ -2,6 +2,7 @@
 
 python -m benchmarks.speed.receipt [SENDERS SLICES TURNS]
 
+That command leaves out the stock receiver, which takes most of the time.
 Orthanc cannot bind to loopback alone, so all of it runs in a network namespace of its own.
 """
 
@@ -40,11 +41,12 @@ forbid = {json.dumps(list(PIPELINES))}
 """
 
 
-def compare(study, *, senders, slices, turns):
+def compare(study, *, senders, slices, turns, with_stock=True):
     unshare = [tool("unshare"), "--net", *(["--map-root-user"] if os.geteuid() else [])]
     inside = ["sh", "-c", f'{tool("ip")} link set lo up && exec "$@"', "sh", sys.executable, "-m", __spec__.name]
     tool("Orthanc")
-    done = subprocess.run([*unshare, *inside, *map(str, (study, senders, slices, turns))], capture_output=True)
+    arguments = map(str, (study, senders, slices, turns, int(with_stock)))
+    done = subprocess.run([*unshare, *inside, *arguments], capture_output=True)
     if done.returncode:
         raise NotMeasuredError(f"failed: {done.stderr.decode()[-200:]}")
     return pickle.loads(done.stdout)
@@ -67,13 +69,17 @@ def _cpu_times(node):
     return *psutil.Process(node.process.pid).cpu_times()[:2], os.times().children_user + os.times().children_system
 
 
-def _measure(study, senders, slices, turns):
+def _measure(study, senders, slices, turns, with_stock):
     with ExitStack() as stack:
         work = Path(stack.enter_context(TemporaryDirectory()))
         orthanc, ours = _start_orthanc(stack, work), stack.enter_context(our_node(_SETTINGS))
-        stock = stack.enter_context(stock_node(""))
+        stock = stack.enter_context(stock_node("")) if with_stock else None
         ours.wait(lambda: ours.logged(WARM))
-        sides = [(_ORTHANC.port, "ORTHANC"), (stock.dicom_port, "STOCK"), (ours.dicom_port, "JAWNODE")]
+        sides = [
+            (_ORTHANC.port, "ORTHANC"),
+            *([(stock.dicom_port, "STOCK")] if stock else []),
+            (ours.dicom_port, "JAWNODE"),
+        ]
         seconds = {title: [] for _, title in sides}
         for _ in range(turns):
             folders = [work / f"sender-{number}" for number in range(senders)]
@@ -95,19 +101,20 @@ def _measure(study, senders, slices, turns):
         ratio = median["ORTHANC"] / median["JAWNODE"]
         return Line(
             Figure(median["JAWNODE"], peak_gb(ours.process.pid), stages),
-            Figure(median["STOCK"], peak_gb(stock.process.pid)),
+            Figure(median["STOCK"], peak_gb(stock.process.pid)) if stock else Figure(None),
             f"Orthanc: {median['ORTHANC']:.2f} s, {peak_gb(orthanc.pid):.2f} GB, ratio {ratio:.2f}",
             "Stock neither syncs nor indexes. jawnode's memory includes its idle models",
         )
 
 
 def main(senders=20, slices=30, turns=3):
-    line = compare(SIZES["CT"].usual.studies()[0], senders=senders, slices=slices, turns=turns)
-    print(f"{senders} x {slices} simulated slices: {line}")
+    line = compare(SIZES["CT"].usual.studies()[0], senders=senders, slices=slices, turns=turns, with_stock=False)
+    stages = ", ".join(f"{name} {seconds:.2f} s" for name, seconds in line.ours.stages.items())
+    print(f"{senders} x {slices} simulated slices. jawnode: {line.ours.value:.2f} s ({stages}). {line.peer}")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 5:  # inside the namespace
+    if len(sys.argv) == 6:  # inside the namespace
         sys.stdout.buffer.write(pickle.dumps(_measure(Path(sys.argv[1]), *map(int, sys.argv[2:]))))
     else:
         main(*map(int, sys.argv[1:]))

@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, delete, select, update
+from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.orm import Session, joinedload
 
 from dicom_io.errors import JawnodeError
@@ -17,6 +17,9 @@ from node.index.database import Sessions, reading
 
 STRANGER = "(unknown)"  # in place of a name that is no account, and may be a password
 _ACTIVITY_SECONDS = 20  # activity is noted no more often, so that most requests write nothing
+_IS_CURRENT = (Login.active_at > bindparam("active")) & (Login.began_at > bindparam("began"))
+# Made once: each image of a scan asks for it.
+_CURRENT = select(Login).options(joinedload(Login.account)).where(Login.digest == bindparam("digest"), _IS_CURRENT)
 
 
 class Current(NamedTuple):
@@ -69,7 +72,7 @@ def log_in(sessions: Sessions, web: WebProtocols, proven: Account, address: str)
 
 def begin(session: Session, web: WebProtocols, account: Account, address: str) -> str:
     secret, now = new_secret(), time.time()
-    session.execute(delete(Login).where(~_is_current(web)))
+    session.connection().execute(delete(Login).where(~_IS_CURRENT), _earliest(web))
     session.add(Login(account=account, digest=digest(secret), began_at=now, active_at=now))
     account.last_login_at = now
     how = {"note": "single sign-on"} if account.signs_on else {}
@@ -79,8 +82,7 @@ def begin(session: Session, web: WebProtocols, account: Account, address: str) -
 
 def logged_in(sessions: Sessions, web: WebProtocols, secret: str, *, is_activity: bool) -> Current | None:
     with reading(sessions) as session:
-        query = select(Login).options(joinedload(Login.account))
-        login = session.scalar(query.where(Login.digest == digest(secret), _is_current(web)))
+        login = session.scalar(_CURRENT, {"digest": digest(secret), **_earliest(web)})
     if login is None:
         return None
     now, active_at = time.time(), login.active_at
@@ -98,6 +100,6 @@ def log_out(sessions: Sessions, secret: str, address: str) -> None:
             session.delete(login)
 
 
-def _is_current(web: WebProtocols) -> ColumnElement[bool]:
+def _earliest(web: WebProtocols) -> dict[str, float]:
     now = time.time()
-    return (Login.active_at > now - 60 * web.idle_minutes) & (Login.began_at > now - 3600 * web.session_hours)
+    return {"active": now - 60 * web.idle_minutes, "began": now - 3600 * web.session_hours}

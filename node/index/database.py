@@ -111,7 +111,8 @@ def _sqlite(url: str) -> sa.Engine:
     @sa.event.listens_for(engine, "begin")
     def begin(connection: sa.Connection) -> None:
         access = connection.get_execution_options().get("access")
-        connection.exec_driver_sql(f"PRAGMA synchronous={'NORMAL' if access == 'quick' else 'FULL'}")
+        if access != "read":
+            connection.exec_driver_sql(f"PRAGMA synchronous={'NORMAL' if access == 'quick' else 'FULL'}")
         # A transaction that reads first cannot wait for the write lock; it fails at once as "locked".
         connection.exec_driver_sql("BEGIN" if access == "read" else "BEGIN IMMEDIATE")
 

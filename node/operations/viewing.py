@@ -1,11 +1,12 @@
 """Looking at a series' volume, with or without one of its results drawn over it."""
 
+import time
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
-from sqlalchemy import bindparam, select
-from sqlalchemy.orm import Session, defer
+from sqlalchemy import bindparam, exists, select
+from sqlalchemy.orm import Session, aliased, defer
 
 from dicom_io import guide
 from node.audit import Subject
@@ -17,9 +18,15 @@ from node.viewing.orders import NO_RESULT, Plane, ScanFacts, Shown, Unrolled
 from node.viewing.processes import MOST_OPEN, Opening, OpenScans
 
 _SCANS = OpenScans()
+_ARRIVING_SECONDS = 0.5  # since the last instance
+_ANY_STUDY, _ANY_SERIES = aliased(Study), aliased(Series)
+# Drawing gives way to receipt. Not during an analysis, which takes every core and would leave it nothing.
+_GIVES_WAY = exists().where(_ANY_STUDY.last_received_at > bindparam("since")) & ~exists().where(
+    _ANY_SERIES.state == "processing"
+)
 # Asked for every image, in the process that also receives. So it is made once, and loads no objects.
 _STANDING = (
-    select(Study.kept, Series.last_received_at, PublishedResult.folder)
+    select(Study.kept, Series.last_received_at, _GIVES_WAY, PublishedResult.folder)
     .add_columns(Study.uid, Series.patient_id, Series.patient_name, Series.uid)
     .join_from(Study, Series)
     .outerjoin(PublishedResult)
@@ -63,10 +70,11 @@ def _ask(
     """The index is asked each time, so nothing is shown of a study that has been deleted."""
     data_dir = caller.config.data_dir
     with reading(caller.sessions) as session:
-        rows = session.connection().execute(_STANDING, {"study_id": study_id, "series_id": series_id}).all()
+        asked = {"study_id": study_id, "series_id": series_id, "since": time.time() - _ARRIVING_SECONDS}
+        rows = session.connection().execute(_STANDING, asked).all()
     if not rows:
         raise _no_series(study_id, series_id)
-    kept, received_at, _, *subject = rows[0]
+    kept, received_at, gives_way, _, *subject = rows[0]
     if kept != "all":
         raise Conflict("Retention has removed the images. Send or pull the study again.")
     folders = frozenset(row.folder for row in rows)
@@ -79,7 +87,7 @@ def _ask(
             paths = session.scalars(select(Instance.path).filter_by(series_id=series_id).order_by(Instance.id)).all()
         return Opening([data_dir / path for path in paths], data_dir, caller.config.limits.min_free_gb, shown)
 
-    return _SCANS.ask(key, opening, method, shown, *order)
+    return _SCANS.ask(key, opening, method, shown, *order, gives_way=bool(gives_way))
 
 
 @lru_cache(maxsize=4 * MOST_OPEN)

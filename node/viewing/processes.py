@@ -3,6 +3,8 @@
 import os
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from threading import Lock
@@ -58,8 +60,12 @@ class OpenScans:
         opening: Callable[[], Opening],
         method: Literal["facts", "plane", "panorama"],
         *arguments: object,
+        gives_way: bool = False,
     ) -> Any:
-        """Calls a method of the `Scan`. The key must change when its images do."""
+        """Calls a method of the `Scan`. The key must change when its images do.
+
+        With `gives_way`, it uses only what time the cores have to spare. So the caller must know that there is some.
+        """
         process = self._process_for(key)
         with process.turn:
             if not process.is_open:
@@ -67,7 +73,8 @@ class OpenScans:
                 with WHOLE_SCAN:
                     process.call(_open, asked, seconds=_PATIENCE_SECONDS, opens=next(iter(asked.files), None))
                 process.is_open = True
-            return process.call(_ask, method, arguments, seconds=_PATIENCE_SECONDS)
+            function = _ask_in_spare_time if gives_way and not WHOLE_SCAN.locked() else _ask
+            return process.call(function, method, arguments, seconds=_PATIENCE_SECONDS)
 
     def _process_for(self, key: Hashable) -> _Process:
         with self._lock:
@@ -106,6 +113,18 @@ def _ask(method: str, arguments: tuple[object, ...]) -> object:
         return getattr(_scan, method)(*arguments)
     except OSError as error:
         raise InputError(f"{_WORDING.failed} ({error.strerror}).") from error
+
+
+def _ask_in_spare_time(method: str, arguments: tuple[object, ...]) -> object:
+    """In a thread of its own, since a thread cannot get its priority back."""
+    with ThreadPoolExecutor(1, initializer=_become_idle) as pool:
+        return pool.submit(_ask, method, arguments).result()
+
+
+def _become_idle() -> None:
+    """A thread that is merely nice keeps its core for milliseconds, and receipt would wait for that at each image."""
+    with suppress(AttributeError, OSError):  # only Linux has this
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
 
 
 def _rest() -> None:

@@ -19,6 +19,9 @@ class Reader:
         return bool(self._unread)
 
     def exactly(self, count: int) -> bytes:
+        if count <= len(self._unread):
+            piece, self._unread = self._unread[:count], self._unread[count:]
+            return bytes(piece)
         return b"".join(map(bytes, self.pieces(count)))
 
     def pieces(self, count: int) -> Iterator[memoryview]:

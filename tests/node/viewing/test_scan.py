@@ -1,7 +1,10 @@
 """The images of the review page."""
 
+import os
+import time
 from dataclasses import replace
 from io import BytesIO
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -10,13 +13,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from scipy import ndimage
+from sqlalchemy import update
 
 from dicom_io.errors import InputError
 from dicom_io.reading.segmentation import Segmentation, read_label_map
 from dicom_io.writers.context import Context
 from dicom_io.writers.ct import ct_images
 from dicom_io.writers.segmentation import write_segs
+from node.index.tables import Series, Study
 from node.operations import viewing
+from node.viewing import processes
 from node.viewing.bricks import Bricks
 from node.viewing.orders import Plane, Shown
 from node.viewing.overlay import layers_of
@@ -97,6 +103,13 @@ def test_each_caveat_on_a_canal_and_each_contact_has_its_place():
     assert np.linalg.norm(places(findings.alerts[0].sentence) - mouth.at((24, 0, mouths.RADIUS))) < 1.5
 
 
+def test_only_the_image_that_gives_way_is_drawn_at_idle_priority(monkeypatch):
+    monkeypatch.setattr(processes, "_scan", os)
+    before = os.sched_getscheduler(0)
+    assert processes._ask_in_spare_time("sched_getscheduler", (0,)) == os.SCHED_IDLE
+    assert processes._ask("sched_getscheduler", (0,)) == before
+
+
 def test_images_need_a_login_are_not_kept_are_audited_and_outlive_a_crash(models, tmp_path, monkeypatch):
     plans.use_boxes(monkeypatch)
     with WebSite(tmp_path).listening() as site:
@@ -116,6 +129,14 @@ def test_images_need_a_login_are_not_kept_are_audited_and_outlive_a_crash(models
         for wrong in ({"width": 9999}, {"right": [2, 0, 0]}, {"centre": ["nan", 0, 0]}, {"white": -400}):
             assert rita.get(address, params=order | wrong).status_code == 422
         assert rita.get(address, params=order | {"result": "0" * 12}).status_code == 404
+
+        with patch.object(viewing._SCANS, "ask", wraps=viewing._SCANS.ask) as ask:
+            for age, state in ((-60, "delivered"), (-60, "processing"), (60, "delivered")):
+                with site.sessions.begin() as session:
+                    session.execute(update(Study).values(last_received_at=time.time() - age))
+                    session.execute(update(Series).values(state=state))
+                assert rita.get(address, params=order).content == image.content
+        assert [call.kwargs["gives_way"] for call in ask.call_args_list] == [True, False, False]
 
         (decoder,) = (it._process for key, it in viewing._SCANS._open.items() if key[0] == site.data_dir)
         assert psutil.Process(decoder.pid).nice() > psutil.Process().nice() or psutil.Process().nice() == 19
