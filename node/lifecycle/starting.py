@@ -21,7 +21,7 @@ from node.lifecycle.waiting import Quiet, Seen
 from node.processing.analysis import declined
 
 _PAUSE_SECONDS = 0.5  # of silence on a series, after which work on it starts
-_PAUSE_GROWTH = 4  # each time that more images make that work useless
+_PAUSE_GROWTH = 4.0  # each time that more images make that work useless
 _RECONNECT_SECONDS = 0.05  # in which a sender that splits a volume has opened its next association
 # How often the end of a transfer starts the work. Some senders open an association for each image.
 _QUICK_STARTS_OF_A_VOLUME, _QUICK_STARTS_OF_RADIOGRAPHS = 1, 3

@@ -4,6 +4,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
@@ -17,7 +18,7 @@ from node.index.tables import Instance, Series, Study, storable
 from node.lifecycle.arrivals import images_arrived
 from node.operations.caller import Caller
 from node.operations.views import Upload
-from node.receive.upload import Unpacked, UploadedSeries, take_dicom, unpack_upload
+from node.receive.upload import Unpacked, UploadedSeries, take_upload
 from node.storage.removals import empty_bin
 from node.storage.spool import Spool
 from node.workers.process import call_in_child
@@ -37,9 +38,7 @@ def upload(caller: Caller, file_name: str, chunks: Iterable[bytes], mm_per_pixel
         session.add(removal := Removal(paths=[folder], due_at=time.time() + _ABANDONED_SECONDS))
     try:
         file = _save(chunks, spool.root / folder / "sent" / name, spool, caller.config.limits.min_free_gb)
-        found = take_dicom(file, spool.root / folder) or call_in_child(
-            unpack_upload, file, spool.root / folder, mm_per_pixel, seconds=_UNPACKING_SECONDS
-        )
+        found = take_upload(file, spool.root / folder, mm_per_pixel, partial(call_in_child, seconds=_UNPACKING_SECONDS))
         for series in found.series:  # only a picture in a zip has a name of its own
             if series.texts.get("file_name", name) == name:
                 series.texts["file_name"] = given

@@ -107,7 +107,7 @@ def _scattered(fragments: Sequence[Candidate]) -> dict[str, bool]:
     volumes = defaultdict(list)
     for part in (fragment.reconstruction for fragment in fragments):
         volumes[part.patient, part.space, part.voxel_mm[:2]].append(part)
-    found = {}
+    found: dict[str, bool] = {}
     for parts in volumes.values():
         if sum({part.low_mm: part.slices for part in parts}.values()) >= _LEAST_SCATTERED:
             found |= {uid: not number for number, uid in enumerate(sorted(part.series_uid for part in parts))}

@@ -2,18 +2,22 @@
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import Any, cast
+from zipfile import is_zipfile
 
 from pydicom import Dataset
 
 from dicom_io.errors import InputError
 from dicom_io.reading.discovery import find_series
 from dicom_io.reading.headers import read_header
+from dicom_io.reading.radiograph.from_picture import is_picture
 from node.index.tables import storable
 from node.receive.indexing import TEXTS, index_values
+from node.receive.pictures import wrap_picture
 from node.storage.spool import sync
 
 _PREVIEW_PIXELS = 512  # along the shorter side
@@ -34,12 +38,18 @@ class Unpacked:
     problems: list[str]
 
 
-def take_dicom(file: Path, folder: Path) -> Unpacked | None:
-    """A single DICOM file needs no decoding, and so no child, whose start takes a second. None for anything else."""
+def take_upload(file: Path, folder: Path, mm_per_pixel: float | None, in_child: Callable[..., Any]) -> Unpacked:
+    """A cephalogram mostly comes as one file, and should not wait a second for the child that `unpack_upload` needs."""
+    name = iter([folder / "000.dcm"])
     try:
-        series = _keep([read_header(file)], iter([folder / "000.dcm"]))
+        series = _keep([read_header(file)], name)
     except InputError:
-        return None
+        if not is_picture(file) or is_zipfile(file):
+            return cast(Unpacked, in_child(unpack_upload, file, folder, mm_per_pixel))
+        try:
+            series = _keep_picture(in_child(wrap_picture, file, file.parent, mm_per_pixel), file.name, name)
+        except InputError as error:
+            return Unpacked([], [f"{file.name}: {str(error).rstrip('.')}."])
     _tidy_up(file.parent, folder)
     return Unpacked([series], [])
 
@@ -52,8 +62,6 @@ def _tidy_up(scratch: Path, folder: Path) -> None:
 
 def unpack_upload(file: Path, folder: Path, mm_per_pixel: float | None) -> Unpacked:
     """As `jawnode run` reads it. The file's own folder is scratch, and is removed."""
-    from dicom_io.reading.radiograph.from_picture import is_picture, picture_as_dicom  # the parent needs no codec
-
     scratch, names = file.parent, (folder / f"{number:03}.dcm" for number in count())
     found = find_series([file], scratch, is_other=is_picture)
     kept, (pictures, problems) = [], _sort_out(found.among_dicom)
@@ -65,9 +73,7 @@ def unpack_upload(file: Path, folder: Path, mm_per_pixel: float | None) -> Unpac
             problems.append(f"A series was left out: {error}.")
     for name, path in (found.others | pictures).items():
         try:
-            picture_as_dicom(path, mm_per_pixel).save_as(wrapped := scratch / "picture", enforce_file_format=True)
-            kept.append(series := _keep([read_header(wrapped)], names))
-            series.texts["description"] = series.texts["file_name"] = storable(re.split("[/:]", name)[-1])[-255:]
+            kept.append(_keep_picture(wrap_picture(path, scratch, mm_per_pixel), name, names))
         except InputError as error:
             problems.append(f"{name}: {error}.")
     _tidy_up(scratch, folder)
@@ -93,6 +99,12 @@ def _is_small(path: Path) -> bool:
             return min(picture.size) <= _PREVIEW_PIXELS
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):  # reading it will say what is wrong
         return False
+
+
+def _keep_picture(wrapped: Path, name: str, names: Iterator[Path]) -> UploadedSeries:
+    series = _keep([read_header(wrapped)], names)
+    series.texts["description"] = series.texts["file_name"] = storable(re.split("[/:]", name)[-1])[-255:]
+    return series
 
 
 def _keep(headers: list[Dataset], names: Iterator[Path]) -> UploadedSeries:
