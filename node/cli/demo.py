@@ -142,7 +142,7 @@ def run_demo(out: Path, say: Callable[[str], None], *, stay: bool = False) -> No
             _expect(
                 sessions, say, ct_mandible="delivered", cbct="held", lateral_ceph="delivered", unsupported="skipped"
             )
-            say("The canal model has seen no real scan, so a hospital has a clinician review each of its results.")
+            say("The CBCT model has seen no real scan, so a hospital has a clinician review each of its results.")
             say("This scan is no patient's, so the demo releases the result itself, as `jawnode studies release` does.")
             with sessions.begin() as session:
                 study = session.scalars(select(Series).filter_by(patient_id="cbct")).one().study

@@ -94,6 +94,6 @@ def doctor(config: ConfigOption = DEFAULT_CONFIG) -> None:
     with activity() as doing:
         for check in examine(settings):
             checks.append(check)
-            doing(f"Checking; done as far as: {check.name}")
+            doing(f"Checking; last done: {check.name}")
     print_table(["Check", "", "Detail"], [[check.name, coloured(check.verdict), check.detail] for check in checks])
     raise typer.Exit(any(check.verdict == "problem" for check in checks))

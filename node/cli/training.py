@@ -122,17 +122,17 @@ def train(
     ] = None,
     dentition_steps: Annotated[int | None, typer.Option(min=0, help="CBCT: for the teeth's network.")] = None,
     learning_rate: Annotated[float, typer.Option(min=0)] = 0.006,
-    batch_factor: Annotated[int, typer.Option(min=1, help="Times the batch that suits a CPU.")] = 1,
+    batch_factor: Annotated[int, typer.Option(min=1, help="Multiplies the batch size; 2 or 3 suits a GPU.")] = 1,
     per_shape: Annotated[int, typer.Option(min=1, help="Simulated scans for each shape.")] = 8,
     single_label: Annotated[bool, typer.Option("--single-label", help="CT: a network for each variant.")] = False,
     labels: Annotated[
         Literal["propagated", "dense", "circles"], typer.Option(help="CBCT: how sparse labels are used.")
     ] = "propagated",
     decoys: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Images: pictures that are no lateral cephalogram.")
+        Path | None, typer.Option(metavar="DIR", help="Cephalograms: other pictures, to learn to skip.")
     ] = None,
-    backbone: Annotated[Path | None, typer.Option(metavar="FILE", help="Images: ResNet-18 weights.")] = None,
-    teacher: Annotated[Path | None, typer.Option(metavar="FILE", help="Images: DINOv2-small or -base.")] = None,
+    backbone: Annotated[Path | None, typer.Option(metavar="FILE", help="Cephalograms: ResNet-18 weights.")] = None,
+    teacher: Annotated[Path | None, typer.Option(metavar="FILE", help="Cephalograms: DINOv2-small or -base.")] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     version: Annotated[str | None, typer.Option(help="The bundle's version; by default today's date.")] = None,
     work: Annotated[
@@ -175,7 +175,9 @@ def evaluate(
     unlabelled: UnlabelledOption = None,
     bundle: Annotated[Path | None, typer.Option(metavar="DIR", help="By default the shipped one.")] = None,
     against: Annotated[Path | None, typer.Option(metavar="DIR", help="CT: a second bundle to compare with.")] = None,
-    plots: Annotated[Path | None, typer.Option(metavar="DIR", help="Images: for plots and the worst images.")] = None,
+    plots: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Cephalograms: for plots and the worst images.")
+    ] = None,
     record: Annotated[bool, typer.Option("--record", help="Write the means into the bundle as its evidence.")] = False,
 ) -> None:
     """Score the whole pipeline on the images that training leaves out, and list the worst cases."""
