@@ -82,8 +82,8 @@ class AlikeHeaders:
                 elements[element.tag] = element._replace(length=length, value=start[at:position])
         if not start.startswith(self._tail, position):
             return None
-        header = Dataset(elements)
-        header.set_original_encoding(*self._model.original_encoding, self._model.original_character_set)
+        header, (is_implicit, is_little_endian) = Dataset(elements), self._model.original_encoding
+        header.set_original_encoding(is_implicit, is_little_endian, self._model.original_character_set)
         with suppress(Exception):  # the parser will say what is wrong
             return header if all(text(header, keyword) for keyword in IDENTIFIERS) else None
         return None

@@ -13,7 +13,7 @@ from node.accounts.passwords import digest, is_password, new_secret
 from node.accounts.tables import Account, Login
 from node.accounts.users import user_or_none
 from node.config.network import WebProtocols
-from node.index.database import Sessions, reading
+from node.index.database import Sessions, quick_write, reading
 
 STRANGER = "(unknown)"  # in place of a name that is no account, and may be a password
 _ACTIVITY_SECONDS = 20  # activity is noted no more often, so that most requests write nothing
@@ -87,7 +87,7 @@ def logged_in(sessions: Sessions, web: WebProtocols, secret: str, *, is_activity
         return None
     now, active_at = time.time(), login.active_at
     if is_activity and active_at < now - _ACTIVITY_SECONDS:
-        with sessions.begin() as session:
+        with quick_write(sessions) as session:  # a sync behind arriving images would stall the page
             session.execute(update(Login).filter_by(digest=login.digest).values(active_at=(active_at := now)))
     ends_at = min(active_at + 60 * web.idle_minutes, login.began_at + 3600 * web.session_hours)
     return Current(login.account, ends_at - now)

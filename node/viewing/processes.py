@@ -1,6 +1,8 @@
 """The processes that hold the open scans. One that hangs or dies takes only its own scan with it."""
 
+import math
 import os
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +24,7 @@ MOST_OPEN = 8
 _IDLE_SECONDS = 600
 _PATIENCE_SECONDS = 120
 _NICENESS = 5  # receiving comes first
+_STARVED_SECONDS, _INSISTING_SECONDS = 0.25, 30  # after an image that took so long, it does not give way for so long
 _WORDING = Wording(
     "Reading the scan", "The scan was closed, or its decoder crashed. Try again.", "The scan cannot be shown"
 )
@@ -40,6 +43,15 @@ class _Process(Child):
     def __init__(self) -> None:
         super().__init__(_WORDING, idle_seconds=_IDLE_SECONDS, prepare=_prepare, rest=_rest)
         self.turn, self.is_open = Lock(), False
+        self._starved_at = -math.inf
+
+    def ask(self, method: str, arguments: tuple[object, ...], *, gives_way: bool) -> object:
+        started = time.monotonic()
+        gives_way &= not WHOLE_SCAN.locked() and started > self._starved_at + _INSISTING_SECONDS
+        answer = self.call(_ask_in_spare_time if gives_way else _ask, method, arguments, seconds=_PATIENCE_SECONDS)
+        if gives_way and time.monotonic() - started > _STARVED_SECONDS:
+            self._starved_at = time.monotonic()
+        return answer
 
 
 class OpenScans:
@@ -64,7 +76,7 @@ class OpenScans:
     ) -> Any:
         """Calls a method of the `Scan`. The key must change when its images do.
 
-        With `gives_way`, it uses only what time the cores have to spare. So the caller must know that there is some.
+        With `gives_way`, it uses only what time the cores have to spare, as long as there is some.
         """
         process = self._process_for(key)
         with process.turn:
@@ -73,8 +85,7 @@ class OpenScans:
                 with WHOLE_SCAN:
                     process.call(_open, asked, seconds=_PATIENCE_SECONDS, opens=next(iter(asked.files), None))
                 process.is_open = True
-            function = _ask_in_spare_time if gives_way and not WHOLE_SCAN.locked() else _ask
-            return process.call(function, method, arguments, seconds=_PATIENCE_SECONDS)
+            return process.ask(method, arguments, gives_way=gives_way)
 
     def _process_for(self, key: Hashable) -> _Process:
         with self._lock:

@@ -110,6 +110,15 @@ def test_only_the_image_that_gives_way_is_drawn_at_idle_priority(monkeypatch):
     assert processes._ask("sched_getscheduler", (0,)) == before
 
 
+def test_a_reviewer_whom_receipt_leaves_no_time_stops_giving_way(monkeypatch):
+    monkeypatch.setattr(processes.Child, "__init__", lambda *_, **__: None)
+    monkeypatch.setattr(processes, "_STARVED_SECONDS", 0)
+    process = processes._Process()
+    process.call = lambda function, *_, **__: function
+    asked = [process.ask("plane", (), gives_way=True) for _ in range(2)]
+    assert asked == [processes._ask_in_spare_time, processes._ask]
+
+
 def test_images_need_a_login_are_not_kept_are_audited_and_outlive_a_crash(models, tmp_path, monkeypatch):
     plans.use_boxes(monkeypatch)
     with WebSite(tmp_path).listening() as site:
