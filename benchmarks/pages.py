@@ -2,7 +2,7 @@
 
 python -m benchmarks.pages [FOLDER]
 
-The filled index takes about 2.5 GB. In FOLDER it is kept, and used again.
+The filled index takes about 9 GB. In FOLDER it is kept, and used again.
 """
 
 import statistics
