@@ -84,7 +84,9 @@ def story_of(result: PublishedResult) -> str:
         cause = next((step.reason for step in reversed(series.changes) if step.state == "receiving"), "")
         lines.append(f"{name} is no longer the latest. {cause or 'Its images have come again.'}")
     elif result.standing == "cleared":
-        lines.append(f"{name} was released by {result.released_by}." if result.released_by else f"{name} is cleared.")
+        lines.append(
+            f"{name} was released by {result.released_by}." if result.released_by else f"{name} needs no review."
+        )
     elif not result.withdrawal:
         lines.append(f"{name} is {as_seen(result)}.")
     return " ".join(filter(None, [*lines, f"The latest result is {heir.short_id}." if heir else ""]))

@@ -43,3 +43,5 @@ def test_counts_dates_and_the_patient_search_are_filled_in(tmp_path, server):
                 filled, noted = (sorted(map(tuple, side.execute(sa.text(query)))) for side in (old, new))
                 assert filled == noted and filled, query
             assert tuple(old.execute(sa.text(f"{DERIVED[0]} ORDER BY id")).first()) == (1, *facts.values())
+            spared = old.scalars(sa.text("SELECT id FROM study WHERE retained_from > 0 ORDER BY id")).all()
+            assert spared == [1, 3, 4], "the time of the refused ones begins with the upgrade"
