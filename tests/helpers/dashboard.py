@@ -59,6 +59,7 @@ class Clinic(StandInNode):
 
 def dicom_file(patient="Una"):
     uids = dict.fromkeys(("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"), stand_in.IMAGE)
+    uids["SOPClassUID"] = stand_in.uid.CTImageStorage  # which its header alone does not rule out
     instance = stand_in._instance(PatientName=patient, PatientID=patient, ImageComments="uploaded", **uids)
     instance.save_as(content := BytesIO(), enforce_file_format=True)
     return content.getvalue()
