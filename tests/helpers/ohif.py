@@ -86,7 +86,7 @@ class Viewer:
         self._tab, self._page, self._screenshots = tab, tab.page, screenshots
         self._page.add_init_script(_HELPERS)
         self._page.goto(address)
-        self._study = None
+        self._study, self._has_shown_report = None, False
 
     def look_at(self, result, most_groups=None):
         """Every number that OHIF shows for a SEG, an SR or a Secondary Capture."""
@@ -109,7 +109,10 @@ class Viewer:
         self._page.locator(f"#thumbnail-{shown}").dblclick()
 
     def _open(self, result, most_groups):
+        if result.Modality == "SR" and self._has_shown_report:  # OHIF would not come to a second report's labels
+            self._study = None
         self._choose(result)
+        self._has_shown_report |= result.Modality == "SR"
         report = partial(self._report, most_groups=most_groups)
         readings = {"SEG": self._segmentation, "SR": report}.get(result.Modality, self._picture)(result)
         self._raise_errors()
@@ -124,7 +127,7 @@ class Viewer:
             self._go(f"/viewer?StudyInstanceUIDs={study}")
             self._until("uid => isShown(uid)", study)
             self._page.evaluate("loadSlices()")  # as scrolling does: OHIF works out no volume while any is missing
-            self._study = study
+            self._study, self._has_shown_report = study, False
 
     def _go(self, path):
         self._page.evaluate("path => { history.pushState({}, '', path); dispatchEvent(new Event('popstate')) }", path)
