@@ -121,7 +121,6 @@ def train(
         int | None, typer.Option("--segmenter-steps", "--tracer-steps", min=0, help="For the second stage.")
     ] = None,
     dentition_steps: Annotated[int | None, typer.Option(min=0, help="CBCT: for the teeth's network.")] = None,
-    rest_steps: Annotated[int, typer.Option(min=0, help="Cephalograms: last steps, to ignore the nose rest.")] = 0,
     learning_rate: Annotated[float, typer.Option(min=0)] = 0.006,
     batch_factor: Annotated[int, typer.Option(min=1, help="Multiplies the batch size; 2 or 3 suits a GPU.")] = 1,
     per_shape: Annotated[int, typer.Option(min=1, help="Simulated scans for each shape.")] = 8,
@@ -160,7 +159,6 @@ def train(
         batch_factor,
         bundle if start_from else None,
         dentition_steps,
-        rest_steps,
     )
     choices = {"per_shape": per_shape, "single_label": single_label, "labels": labels}
     materials = _materials(data, shapes, unlabelled, decoys=decoys, backbone=backbone, teacher=teacher, **choices)
