@@ -86,3 +86,4 @@ def test_the_conformance_statement_is_current():
     assert conformance_tables.PAGE.read_text() == conformance_tables.current_page(), (
         "run: python -m tests.helpers.conformance_tables"
     )
+    assert conformance_tables.ACCEPTED.read_text() == conformance_tables.accepted()
