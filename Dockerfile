@@ -10,7 +10,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends fonts-noto-core
 RUN python -m venv /opt/jawnode \
  && useradd --uid 10001 --user-group --home-dir /var/lib/jawnode --shell /usr/sbin/nologin jawnode \
  && install -d -o jawnode -g jawnode -m 700 /var/lib/jawnode
-RUN --mount=target=/source pip install --no-cache-dir --require-hashes -r /source/requirements.lock \
+RUN --mount=target=/source pip install --no-cache-dir --no-deps --require-hashes -r /source/requirements.lock \
  && pip install --no-cache-dir --no-deps --no-build-isolation /source
 # The config and the data folder.
 VOLUME /var/lib/jawnode
