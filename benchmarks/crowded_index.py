@@ -24,9 +24,10 @@ _COPIES = """
 INSERT INTO study (id, uid, last_received_at, kept) SELECT id, uid, at, 'results' FROM plan;
 
 INSERT INTO series (id, study_id, uid, patient_id, patient_name, accession_number, search_text, modality, description,
-    senders, last_received_at, verdict_at, turnaround_seconds, revision, state, reason, outcome)
+    senders, last_received_at, verdict_at, turnaround_seconds, revision, state, reason, pipeline, outcome)
 SELECT 10 * p.id + place, p.id, p.uid || '.' || place, p.patient_id, name, accession, p.search_text, modality,
     description, senders, at, at + seconds, seconds, 1, iif(place, 'skipped', p.state), s.reason,
+    iif(place, NULL, pipeline),
     iif(place, '{"outcome": {"kind": "unsupported", "status": "skipped", "seconds": {}}, "folder": ""}', outcome)
 FROM plan p CROSS JOIN series s ON s.id = model CROSS JOIN places ON place = 0 OR model = 1;
 

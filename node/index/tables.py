@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, MetaData, Text, UniqueConstraint
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship, validates
 
 from node.index.outcome import Computed, Correction, Result, ResultFile, Withdrawal
 from node.index.patient_search import searchable
@@ -116,6 +116,7 @@ class Series(Base):
     state: Mapped[State] = mapped_column(Text)
     reason: Mapped[str]
     outcome: Mapped[Computed | None] = mapped_column(Typed(Computed))  # the latest, published or not
+    pipeline: Mapped[str | None]  # that took it, by the outcome, which is too large for a list to read
     is_volume: Mapped[bool] = mapped_column(server_default=sa.false())  # an outcome has shown it to be a reconstruction
     is_postponed: Mapped[bool] = mapped_column(server_default=sa.false())  # until the disk works again
     moved_to: Mapped[int | None] = mapped_column(_ID)  # the study in which it has since come under another patient
@@ -130,11 +131,10 @@ class Series(Base):
     results: Mapped[list["PublishedResult"]] = relationship(back_populates="series", order_by="PublishedResult.id")
     changes: Mapped[list["StateChange"]] = relationship(back_populates="series", order_by="StateChange.id")
 
-    @property
-    def pipeline(self) -> str | None:
-        """That took it, as far as is known."""
-        kind = self.outcome.outcome.kind if self.outcome else None
-        return None if kind == "unsupported" else kind
+    @validates("outcome")
+    def _note_pipeline(self, _: str, computed: Computed | None) -> Computed | None:
+        self.pipeline = computed.outcome.kind if computed and computed.outcome.kind != "unsupported" else None
+        return computed
 
     @property
     def stage_seconds(self) -> dict[str, float]:

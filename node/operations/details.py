@@ -4,7 +4,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from sqlalchemy import func, select
-from sqlalchemy.orm import selectinload
+from sqlalchemy.orm import defer, selectinload
 
 from node.index.database import reading
 from node.index.tables import ACTIVE, Instance, PublishedResult, Series, Study
@@ -32,6 +32,12 @@ from pipelines.registry import PIPELINES
 _MOST_TELLING = ("failed", "held", *ACTIVE, "delivered", "refused", "skipped")
 _PATIENT = ("patient_name", "patient_id", "birth_date", "sex")
 _COPIED = ("id", "study_id", "uid", *_PATIENT, "accession_number", "modality", "description", "study_date", "file_name")
+# Outcomes and results are large, and a series' line reads only those results that are held or flagged.
+FOR_LINES = (
+    defer(Series.outcome),
+    defer(Series.corrections),
+    selectinload(Series.results).defer(PublishedResult.content),
+)
 _WHOLE = selectinload(Study.series).options(
     selectinload(Series.changes), selectinload(Series.results).selectinload(PublishedResult.deliveries)
 )

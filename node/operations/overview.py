@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, and_, bindparam, func, select
-from sqlalchemy.orm import Session, joinedload, selectinload
+from sqlalchemy.orm import Session, joinedload
 
 from node.audit.patient_lists import record_patients
 from node.index.database import reading
@@ -17,7 +17,7 @@ from node.monitoring.attention import NEEDS, count_needs
 from node.monitoring.history import Milestone
 from node.monitoring.review_counts import reviews_by_model
 from node.operations.caller import Caller
-from node.operations.details import series_line
+from node.operations.details import FOR_LINES, series_line
 from node.operations.leftovers import oldest_leftovers
 from node.operations.views import Interval, Overview, Period
 
@@ -81,4 +81,4 @@ def _interval(start: float, parts: Sequence[_Verdicts]) -> Interval:
 def _latest(session: Session, condition: ColumnElement[bool]) -> Sequence[Series]:
     latest = select(Series.id).where(condition).order_by(Series.study_id.desc()).limit(_LATEST)  # light to sort
     query = select(Series).where(Series.id.in_(session.scalars(latest).all())).order_by(Series.study_id.desc())
-    return session.scalars(query.options(selectinload(Series.results), joinedload(Series.study))).all()
+    return session.scalars(query.options(*FOR_LINES, joinedload(Series.study))).all()

@@ -12,11 +12,11 @@ from node.index.patient_search import has_words, sought
 from node.index.tables import ACTIVE, Series, Study, storable
 from node.monitoring.attention import NEEDS
 from node.operations.caller import Caller, NotFound
-from node.operations.details import study_line
+from node.operations.details import FOR_LINES, study_line
 from node.operations.views import Filter, StudyPage
 
 _FEW = 2000
-_WITH_SERIES = selectinload(Study.series).options(selectinload(Series.results), immediateload(Series.study))
+_WITH_SERIES = selectinload(Study.series).options(*FOR_LINES, immediateload(Series.study))
 _USUAL = ("delivered", "skipped")
 
 SERIES_THAT_ARE = {"active": Series.state.in_(ACTIVE), **NEEDS, "failed": Series.state == "failed"}

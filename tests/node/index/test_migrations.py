@@ -11,6 +11,7 @@ from tests.helpers.dashboard import Clinic, dicom_file
 
 DERIVED = [
     "SELECT id, study_date, birth_date, sex, issuer FROM series WHERE id IN (SELECT series_id FROM result)",
+    "SELECT id, pipeline FROM series WHERE pipeline IS NOT NULL",
     "SELECT series_id, state, results, at, turnaround_seconds FROM milestone",
     "SELECT subject, pipeline, model, verdict FROM review",
     "SELECT study_uid, patient_id, patient_name FROM audit_patient",

@@ -1,4 +1,4 @@
-"""What the dispatcher needs to order the work, to publish a cephalogram at once, and to let go of unused images."""
+"""What orders the work, publishes a cephalogram at once and lets go of unused images; each series' pipeline."""
 
 import time
 
@@ -22,3 +22,13 @@ def upgrade() -> None:
     # Earlier releases promised to keep these for ever, so their time begins now.
     unresolved = "SELECT study_id FROM series WHERE state IN ('refused', 'failed')"
     op.execute(sa.text(f"UPDATE study SET retained_from = :now WHERE id IN ({unresolved})").bindparams(now=time.time()))
+    op.add_column("series", sa.Column("pipeline", sa.Text(), nullable=True))
+    _fill_in_pipelines()
+
+
+def _fill_in_pipelines() -> None:
+    series = sa.table("series", sa.column("id"), sa.column("outcome", sa.JSON), sa.column("pipeline"))
+    rows = op.get_bind().execute(sa.select(series.c.id, series.c.outcome).execution_options(yield_per=500))
+    kinds = ((number, stored["outcome"].get("kind", "unsupported")) for number, stored in rows if stored)
+    if taken := [{"number": number, "pipeline": kind} for number, kind in kinds if kind != "unsupported"]:
+        op.get_bind().execute(series.update().where(series.c.id == sa.bindparam("number")), taken)
