@@ -1,8 +1,6 @@
 """Correcting any pipeline's result: the draft, and the order to the worker to write and sign the corrected one."""
 
 from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 from dicom_io.errors import JawnodeError
@@ -16,15 +14,12 @@ from node.operations.drafts import DraftView, Tracing, draft_view
 from node.operations.review import signature_of
 from node.operations.subjects import Name, subject_named
 from node.processing.basis import has_arrays
-from node.processing.radiograph_view import view_radiograph
 from node.storage.spool import results_of
-from node.workers.drafter import Draft, Request, draft_in_child
-from node.workers.process import call_in_child
+from node.workers.drafter import Draft, Request, draft_in_child, jpeg_in_child
 from node.workers.worker import hold_on_forced
 from pipelines.editing import largest_mm
 from pipelines.registry import PIPELINES, Points
 
-_DECODING_SECONDS = 60
 _NO_TRACING = "Only a cephalogram has a tracing."
 
 
@@ -39,7 +34,7 @@ def radiograph(caller: Caller, study_id: int, result_id: str) -> bytes:
     """As JPEG."""
     if not (request := _open(caller, study_id, result_id, {}).request).is_image:
         raise JawnodeError(_NO_TRACING)
-    return _jpeg(request.files[0])
+    return jpeg_in_child(request)
 
 
 def draft(
@@ -156,9 +151,3 @@ def _subjects(drafted: Draft) -> tuple[str, ...]:
 
 def _moved_ever(basis: Basis, drafted: Draft) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*(basis.moved if isinstance(basis, Correction) else ()), *_subjects(drafted)]))
-
-
-@lru_cache(maxsize=4)
-def _jpeg(file: Path) -> bytes:
-    """An image's file never changes: another version gets another name."""
-    return call_in_child(view_radiograph, file, seconds=_DECODING_SECONDS).jpeg

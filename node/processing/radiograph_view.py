@@ -2,7 +2,6 @@
 
 from io import BytesIO
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -17,16 +16,11 @@ from dicom_io.reading.radiograph.image import read_radiograph
 _LONGEST_SIDE = 3000
 
 
-class RadiographView(NamedTuple):
-    jpeg: bytes
-    pixels: str  # their digest
-
-
 def pixel_digest(radiograph: Radiograph) -> str:
     return f"{xxh3_128_hexdigest(radiograph.pixels.data)} {radiograph.pixels.shape}"
 
 
-def view_radiograph(file: Path) -> RadiographView:
+def as_jpeg(file: Path) -> bytes:
     """In its stored layout, so that the landmarks' coordinates hold on it."""
     try:
         source = read_radiograph(read_header(file))
@@ -40,4 +34,4 @@ def view_radiograph(file: Path) -> RadiographView:
     picture = Image.fromarray(greys[pixels])
     picture.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     picture.save(encoded := BytesIO(), "JPEG", quality=92)
-    return RadiographView(encoded.getvalue(), pixel_digest(source.radiograph))
+    return encoded.getvalue()

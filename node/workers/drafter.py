@@ -1,10 +1,11 @@
 """The child processes that keep images open for reviewers' drafts. Each starts when needed, and ends when idle."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from pydantic import BaseModel
@@ -18,6 +19,8 @@ from node.workers.process import WHOLE_SCAN, Child, Gone, Wording
 from node.workers.tuning import give_back_memory
 from pipelines.editing import Difference
 from pipelines.registry import PIPELINES
+
+T = TypeVar("T")
 
 _DEADLINE_SECONDS, _IDLE_SECONDS = 120, 900
 _WORDING = Wording(
@@ -77,22 +80,22 @@ class _Drafter:
         self._child: Child | None = None
         self._opened: set[Path] = set()
 
-    def __call__(self, request: Request) -> Draft:
+    def __call__(self, function: Callable[[Request], T], request: Request) -> T:
         """A JawnodeError or OSError of the child is raised here."""
         with self._lock:
             try:
-                return self._ask(request)
+                return self._ask(function, request)
             except Gone:  # it may have ended by itself just now
-                return self._ask(request)
+                return self._ask(function, request)
 
-    def _ask(self, request: Request) -> Draft:
+    def _ask(self, function: Callable[[Request], T], request: Request) -> T:
         if not (self._child and self._child.is_alive):
             rest = {} if request.is_image else {"rest": give_back_memory}
             self._child, self._opened = Child(_WORDING, idle_seconds=_IDLE_SECONDS, **rest), set()
         file = request.files[0]
         with nullcontext() if request.is_image or file in self._opened else WHOLE_SCAN:
             self._opened.add(file)
-            return self._child.call(_draft, request, seconds=_DEADLINE_SECONDS, opens=file)
+            return self._child.call(function, request, seconds=_DEADLINE_SECONDS, opens=file)
 
 
 def _draft(request: Request) -> Draft:
@@ -101,8 +104,18 @@ def _draft(request: Request) -> Draft:
     return draft(request)
 
 
+def _jpeg(request: Request) -> bytes:
+    from node.processing.radiograph_view import as_jpeg
+
+    return as_jpeg(request.files[0])
+
+
 _DRAFTERS = {kind: _Drafter() for kind in PIPELINES}  # a plan takes seconds, which a dragged landmark must not wait for
 
 
 def draft_in_child(request: Request) -> Draft:
-    return _DRAFTERS[request.basis.pipeline](request)
+    return _DRAFTERS[request.basis.pipeline](_draft, request)
+
+
+def jpeg_in_child(request: Request) -> bytes:
+    return _DRAFTERS[request.basis.pipeline](_jpeg, request)
