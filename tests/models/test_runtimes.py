@@ -175,9 +175,11 @@ def test_a_failing_build_falls_to_the_next_runtime(tensorrt, trt, bundle, head, 
 
 
 class Faulty(OpenVinoRuntime):
+    description = "faulty"
+
     def __init__(self, fault):
         super().__init__()
-        self.fault, self.active, self.description = fault, HostGpu().active, "faulty"
+        self.fault, self.active = fault, HostGpu().active
 
     def load(self, bundle, network):
         execute = super().load(bundle, network)

@@ -99,7 +99,7 @@ def test_the_alerts_and_the_manual_name_the_metrics_that_there_are(day):
 def test_the_log_is_json_and_neither_it_nor_the_metrics_name_the_patient(day):
     log = (day / "serve.log").read_text()
     entries = [json.loads(line) for line in log.splitlines()]
-    assert len({entry["process"] for entry in entries}) == 2, "the worker logs too"
+    assert len({entry["process"] for entry in entries}) >= 2, "the workers log too"
     assert [entry for entry in entries if entry["level"] != "info"] == []
     assert {entry["study"] for entry in entries if entry.get("state") == "delivered"} == {1, 2, 3}
     assert not re.search(r"secret|\d\.\d+\.\d+\.\d+\.\d", log + (day / "metrics.txt").read_text(), re.IGNORECASE)

@@ -98,7 +98,8 @@ def assert_the_teeth_are_trained_and_evaluated_on(data, monkeypatch):
     kinds = dentition.example_of(mouth, ConeBeamPreprocessing()).targets[2:4]
     assert set(kinds[1][kinds[0] > 120] // 12) == {3, 4, 7}
 
-    monkeypatch.setattr(recipe, "DENTITION", replace(recipe.DENTITION, patches=(32, 32)))
+    # On smaller patches, torch's bf16 gives the coarsest level gradients from memory that it has not set.
+    monkeypatch.setattr(recipe, "DENTITION", replace(recipe.DENTITION, patches=(48, 48)))
     monkeypatch.setattr(recipe, "_DENTITION_FIELDS", ())  # so it learns from the export alone
     monkeypatch.setattr(recipe, "package", package := Mock())  # which is slow, and tested with the recipe
     monkeypatch.setattr(evaluation, "analyse", lambda volume, *_: interpret(mouths.usual()[1], volume))
