@@ -19,9 +19,9 @@ lint: .venv/has-ci
 bench: .venv/has-test
 	$(BIN)/python -m benchmarks $(ROWS)
 ifndef ROWS
-	set -e; for part in review drafts printouts exports cephalogram_survey cephalogram_analysis sign_on pages; do \
-		$(BIN)/python -m benchmarks.$$part; done
 	$(BIN)/python -m benchmarks.audit_trail $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/jawnode-bench/audit
+	set -e; for part in priorities review drafts printouts exports cephalogram_survey cephalogram_analysis sign_on pages; do \
+		$(BIN)/python -m benchmarks.$$part; done
 endif
 
 faults: .venv/has-test

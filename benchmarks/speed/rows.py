@@ -23,7 +23,7 @@ from benchmarks.speed.nodes import by_c_store, by_stow
 from benchmarks.speed.table import Line
 
 _BACKLOGS = {"CT": (8, 2), "CBCT": (8, 2), "Cephalogram": (24, 6)}  # studies for jawnode, and for stock
-_RECEIPTS = {"one sender": (1, 300, 3), "20 senders": (20, 30, 1)}  # senders, slices from each, and turns
+_RECEIPTS = {"one sender": (1, 300, 3), "20 senders": (20, 30, 3)}  # senders, slices from each, and turns
 _PACKINGS = {"CT": (*SYNTAXES, MULTI_FRAME), "CBCT": ("JPEG 2000", MULTI_FRAME), "Cephalogram": (*SYNTAXES,)}
 _UNUSUAL = {"CT": (INVERTED, FAINT, TOP_DOWN), "Cephalogram": (ON_ITS_SIDE,)}  # stock has no true result for these
 _measured: dict[Input, Line] = {}
