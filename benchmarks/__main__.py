@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks.inputs import CACHE
 from benchmarks.speed import table
+from dicom_io.library_settings import configure_pydicom
 
 
 def _chosen(rows, patterns):
@@ -57,6 +58,7 @@ def main():
     if arguments.list:
         print(*(row.name for row in rows), sep="\n")
         return
+    configure_pydicom()
     _prepare(rows)
     if arguments.prepare:
         return

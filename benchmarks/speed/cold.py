@@ -40,10 +40,18 @@ def _run(kind, study, out):
     return replace(figure, stages={"start and exit": figure.value - sum(entry["seconds"].values()), **entry["seconds"]})
 
 
-def compare(kind, study):
+def _run_stock(kind, study, out):
+    return _time([*STOCK, "run", kind, study, out])
+
+
+def _faster_of_two(run, kind, study):
+    """The first may read its libraries from the disk."""
     with TemporaryDirectory() as scratch:
-        ours = attempt(_run, kind, study, Path(scratch, "ours"))
-        return Line(ours, attempt(_time, [*STOCK, "run", kind, study, Path(scratch, "stock")]))
+        return min((run(kind, study, Path(scratch, turn)) for turn in "12"), key=lambda figure: figure.value)
+
+
+def compare(kind, study):
+    return Line(*(attempt(_faster_of_two, run, kind, study) for run in (_run, _run_stock)))
 
 
 def help_line():

@@ -80,10 +80,10 @@ def _stages(node, sent, stored):
 
 
 def _whole_way(node, send, studies):
-    """The faster of two where they are short: the first use of a path pays for what a serving node has behind it."""
+    """The fastest of three: the first use of a path pays for what a serving node has behind it."""
     figures = []
-    while len(figures) < 2 and sum(figure.value for figure in figures) < 5:
-        peak, started, sent, stored = _route(node, send, studies[len(figures) % len(studies) :])
+    for turn in range(3):
+        peak, started, sent, stored = _route(node, send, studies[turn % len(studies) :])
         stages = {"receive": sent - started, **_stages(node, sent, stored)}
         figures.append(Figure(stored - started, peak, stages, made=len(node.stored)))
     return min(figures, key=lambda figure: figure.value)

@@ -20,7 +20,7 @@ from benchmarks.speed.processes import Child, peak_gb, reset_peak
 from benchmarks.speed.table import Figure, Line, NotMeasuredError, attempt, stages_text
 
 OURS, STOCK = Child(), Child()
-_MOST_RUNS, _ENOUGH_SECONDS, _LONG_SECONDS = 7, 2, 3
+_FEWEST_RUNS, _MOST_RUNS, _ENOUGH_SECONDS = 3, 7, 2
 _SLOW_RATIO = 2
 
 
@@ -83,7 +83,7 @@ def _warmed(side, kind):
 
 
 def _time(side, kind, studies, out):
-    """The median run. A long one is not repeated. The first run's results are left in `out`."""
+    """The median run, since the first pays for fresh memory. The first run's results are left in `out`."""
     run, runs = _warmed(side, kind), []
     for file in (file for study in studies for file in study.iterdir()):
         file.read_bytes()
@@ -96,7 +96,7 @@ def _time(side, kind, studies, out):
         runs.append(replace(figure, value=time.perf_counter() - started))
         if number:
             shutil.rmtree(folder)  # overwriting a file waits for the disk, which a new result never does
-        if sum(figure.value for figure in runs) > _ENOUGH_SECONDS and (number >= 2 or runs[0].value > _LONG_SECONDS):
+        if len(runs) >= _FEWEST_RUNS and sum(figure.value for figure in runs) > _ENOUGH_SECONDS:
             break
     median = statistics.median_low(figure.value for figure in runs)
     typical = next(figure for figure in runs if figure.value == median)
