@@ -39,6 +39,7 @@ PANE, QUICK_SAMPLES, STEPS = (520, 440), 70_000, 30  # as the page asks in a win
 STEPS_A_SECOND = 10  # of each reviewer: a wheel that is turned briskly
 SLICES, TURNS = 300, 5  # of receipt
 CAMERAS = {"axial": [(1, 0, 0), (0, 1, 0)], "coronal": [(1, 0, 0), (0, 0, -1)], "sagittal": [(0, 1, 0), (0, 0, -1)]}
+_EVERY_VIEW_SECONDS = 1.5 * STEPS * (1 + len(CAMERAS)) / STEPS_A_SECOND  # with time for late steps
 
 
 class Reviewer:
@@ -220,7 +221,8 @@ def main(parts, count, folder):
             time_receipt(node, reviewers)
         if "memory" in parts:
             with scrolling(reviewers):
-                print(f"As they scroll: {peak_while(pid, lambda _: time.sleep(1), reviewers)[0] - before:.2f} GB")
+                peak, _ = peak_while(pid, lambda _: time.sleep(_EVERY_VIEW_SECONDS), reviewers)
+                print(f"As they scroll: {peak - before:.2f} GB")
                 print(f"As each also starts to mend: {peak_while(pid, Reviewer.mend, reviewers)[0] - before:.2f} GB")
 
 

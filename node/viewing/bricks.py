@@ -28,7 +28,8 @@ class Bricks:
                 part = values[start : start + _EDGE]
                 layer[: len(part), : part.shape[1], : part.shape[2]] = part
                 cubes[:] = runs
-                file.write(cubes.view(np.uint8).data)
+                # Cube by cube: Linux may cache a longer write in pieces of 2 MB, and maps each piece whole.
+                file.writelines(cubes.reshape(rows * columns, -1).view(np.uint8))
             file.flush()
             self._mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         self._values = np.frombuffer(self._mapped, values.dtype)
