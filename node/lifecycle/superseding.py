@@ -91,7 +91,7 @@ def is_of_wrong_patient(result: PublishedResult) -> bool:
 def is_current(result: PublishedResult) -> bool:
     """Not one of a series that is being processed again, which may be about to be superseded."""
     series = result.series
-    is_published = series.state not in UNPUBLISHED and bool(series.outcome)
+    is_published = series.state not in UNPUBLISHED and bool(series.pipeline)  # says as much as the large outcome
     return is_published and result.is_latest and result.standing != "superseded" and not is_of_wrong_patient(result)
 
 

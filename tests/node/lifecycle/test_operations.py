@@ -108,6 +108,15 @@ def test_searches_pages_charts_and_deletion_on_either_database(database, site, r
             details.study(who, number)
 
 
+def test_a_list_offers_a_held_result_without_reading_its_series_outcome(site, held):
+    site.publish(held)
+    result = result_of(site)
+    with site.sessions.begin() as session:
+        session.execute(text("UPDATE series SET outcome = '[]'"))  # whatever read this would fail
+    (study,) = search.find_studies(caller(site), only="review").studies
+    assert study.series[0].held_results == [result.id]
+
+
 def test_downloads_are_the_results_own_bytes_and_each_is_audited(site, held):
     site.publish(held)
     who, result, folder = caller(site), result_of(site), held[1]
