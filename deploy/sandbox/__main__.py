@@ -12,7 +12,8 @@ from dicom_io.errors import JawnodeError
 from dicom_io.network.storage_scu import Destination
 from models.errors import ModelError
 from node.cli.common import say
-from node.cli.demo import fresh_logins, generate_studies, interrupt_on_signals, route
+from node.cli.demo import fresh_logins, generate_studies, route
+from node.cli.stopping import idle_until, on_stop_signals
 from node.config.settings import TEMPLATE, Config, load_config
 from node.monitoring.logs import start_logging
 from node.service import running_node
@@ -38,7 +39,8 @@ def run_sandbox(folder: Path) -> None:
             loaded.touch()
         for line in _directions(config, settings, fresh_logins(sessions)):
             say(line)
-        if pacs.wait():
+        idle_until(lambda: pacs.poll() is not None)
+        if pacs.returncode:
             raise JawnodeError(f"Orthanc has stopped. {folder / 'orthanc.log'} says why.")
 
 
@@ -73,7 +75,7 @@ def _directions(config: Config, settings: Path, logins: list[str]) -> list[str]:
 
 if __name__ == "__main__":
     start_logging(logging.WARNING)
-    interrupt_on_signals()
+    on_stop_signals()
     try:
         with suppress(KeyboardInterrupt):
             run_sandbox(Path(sys.argv[1]))

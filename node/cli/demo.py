@@ -1,6 +1,5 @@
 """`jawnode demo`: a real node and a small PACS on loopback, with generated studies."""
 
-import signal
 import socket
 import time
 from collections import Counter
@@ -24,6 +23,7 @@ from node import audit
 from node.accounts import users
 from node.accounts.passwords import new_password
 from node.accounts.roles import UserRole
+from node.cli.stopping import idle_until, on_stop_signals
 from node.config.settings import Config, Dicom, Peer, Web
 from node.index.database import Sessions
 from node.index.tables import AT_REST, Series
@@ -80,12 +80,6 @@ def fresh_logins(sessions: Sessions) -> list[str]:
     return [f"Log in as {role} with the password {password}" for role, password in passwords.items()]
 
 
-def interrupt_on_signals() -> None:
-    """So that a `kill` tidies up as Ctrl-C does."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
-
-
 class _Archive:
     """The PACS's disk."""
 
@@ -114,7 +108,7 @@ class _Archive:
 
 
 def run_demo(out: Path, say: Callable[[str], None], *, stay: bool = False) -> None:
-    interrupt_on_signals()
+    on_stop_signals()
     archive = _Archive(out / "results")
     pacs = Receiver(
         ae_title=_PACS,
@@ -158,8 +152,7 @@ def _stay(sessions: Sessions, say: Callable[[str], None], port: int) -> None:
         for line in [f"The dashboard is at http://{_LOOPBACK}:{port}", *fresh_logins(sessions)]:
             say(line)
         say("Ctrl-C stops the demo, and removes the node's data.")
-        while True:
-            time.sleep(1)  # a signal that reaches another thread is only acted on when this one wakes
+        idle_until(lambda: False)
 
 
 def _expect(sessions: Sessions, say: Callable[[str], None], **states: str) -> None:

@@ -1,19 +1,16 @@
 """Commands that set up, run and check the service."""
 
-import signal
 import sys
 from enum import StrEnum
-from threading import Event
 from typing import Annotated
 
 import typer
 
 from dicom_io.errors import JawnodeError
 from node.cli.common import DEFAULT_CONFIG, ConfigOption, activity, coloured, print_table, say
+from node.cli.stopping import idle_until, on_stop_signals
 
 app = typer.Typer()
-
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class RoleChoice(StrEnum):
@@ -54,13 +51,11 @@ def serve(
     from node.service import running_node
 
     start_logging()
-    for number in _STOP_SIGNALS:  # it receives while its models load, so even an early stop must unwind
-        signal.signal(number, lambda *_: sys.exit(0))
+    on_stop_signals(lambda *_: sys.exit(0))  # it receives while its models load, so even an early stop must unwind
     with running_node(settings, role.value):
-        stop = Event()
-        for number in _STOP_SIGNALS:
-            signal.signal(number, lambda *_: stop.set())
-        stop.wait()
+        received: list[int] = []  # an Event has a lock, which this thread could hold when the handler runs
+        on_stop_signals(lambda number, _: received.append(number))
+        idle_until(lambda: bool(received))
 
 
 @app.command()

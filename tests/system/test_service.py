@@ -6,6 +6,7 @@ import signal
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from pathlib import Path
 
 import pydicom
 import pytest
@@ -350,7 +351,9 @@ def test_a_dead_destination_blocks_no_other_and_sigterm_loses_nothing(start, stu
     assert len(node.worker_pids()) == 2
     node.send(study[1])
     node.wait_for_state(study[0], "processing", "settling")
-    node.process.terminate()
+    threads = sorted(int(task.name) for task in Path(f"/proc/{node.process.pid}/task").iterdir())
+    threads.remove(node.process.pid)
+    os.kill(threads[0], signal.SIGTERM)  # the system may hand a signal to any thread; this makes it one at the side
     assert node.process.wait(60) == 0
     node.start()
     wait_for(lambda: len(live.stored) == 3 and "ARCHIVE: no DICOM answer" in node.series(study[0]).reason)
